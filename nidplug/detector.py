@@ -31,8 +31,8 @@ class Result:
 class Detector:
     """Follows one stream of flows."""
 
-    def __init__(self, scorer: Scorer, site: Site | None = None, budget: Budget | None = None) -> None:
-        self.scorer, self._budget = scorer, budget
+    def __init__(self, scorer: Scorer, site: Site | None = None) -> None:
+        self.scorer = scorer
         self.flows = self.flagged = 0
         self.features = InputStream(scorer.model.feature_set, scorer.model.features)
         self.incidents = Incidents(scorer, site or Site())
@@ -66,14 +66,14 @@ class Detector:
         for step in flows.steps(size):
             yield step, self.features.extract(step.records, step.details)
 
-    def _conclude(self, flows: Flows, features: Features) -> Result:
-        verdicts = self.scorer.judge(features, self.windows, self._budget)
+    def _conclude(self, flows: Flows, features: Features, budget: Budget | None = None) -> Result:
+        verdicts = self.scorer.judge(features, self.windows, budget)
         self.flows += flows.finished
         self.flagged += int(np.count_nonzero(verdicts.classes * ~features.interim))
         return Result(verdicts, self.incidents.add(flows, features, verdicts))
 
-    def process(self, flows: Flows) -> Result:
-        return combined(self._conclude(*step) for step in self._steps(flows))
+    def process(self, flows: Flows, budget: Budget | None = None) -> Result:
+        return combined(self._conclude(*step, budget) for step in self._steps(flows))
 
     def process_all(self, batches: Iterable[Flows]) -> Iterator[tuple[Flows, Result]]:
         """The same results, with reading, features and the model each in a thread of its own."""

@@ -79,7 +79,7 @@ def test_threads_give_what_one_does(scorer, office):
 def test_past_its_budget_the_screen_decides_and_that_is_counted(scorer, office):
     unsure = Scorer(replace(scorer.model, screen_band=(0, 1)), "cpu")
     budget = Budget(share=0, most_seconds=1e-3)
-    alerts = Detector(unsure, budget=budget).process(office).alerts
+    alerts = Detector(unsure).process(office, budget).alerts
     assert (unsure.passed_on, budget.shed) == (100, len(office) - 100)
     assert len(alerts) == 4
 

@@ -66,6 +66,12 @@ function forget_oldest(): count
 	return flows;
 	}
 
+function tell_of_drops(state: string)
+	{
+	NOTICE(Notice::Info($note=Flows_Dropped, $n=dropped, $identifier=cat(session, state),
+	    $msg=fmt("%d flows went unscored so far, because the nidplug engine %s away or too slow", dropped, state)));
+	}
+
 function seal()
 	{
 	if ( |pending| == 0 )
@@ -77,8 +83,15 @@ function seal()
 	++next_number;
 	pending = vector();
 
-	while ( ! offline && backlog_flows > max_backlog )
-		dropped += forget_oldest();
+	if ( ! offline && backlog_flows > max_backlog )
+		{
+		while ( backlog_flows > max_backlog )
+			dropped += forget_oldest();
+
+		# An engine that is gone for good must not go unnoticed. Suppression keeps this to one an hour.
+		if ( current_time() - heard_at > 2sec )
+			tell_of_drops("is");
+		}
 
 	hook backlog_changed();
 	}
@@ -175,8 +188,7 @@ event heartbeat(engine_id: string, version: count)
 
 	if ( dropped > dropped_told )
 		{
-		NOTICE(Notice::Info($note=Flows_Dropped, $n=dropped, $identifier=session,
-		    $msg=fmt("%d flows went unscored so far, because the nidplug engine was away or too slow", dropped)));
+		tell_of_drops("was");
 		dropped_told = dropped;
 		}
 	}

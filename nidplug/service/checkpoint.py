@@ -1,5 +1,6 @@
 """What the service keeps over a restart: file positions, context, windows and open incidents."""
 
+import hashlib
 import json
 import logging
 import os
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from nidplug.detector import Detector
 from nidplug.errors import OutputError
+from nidplug.service.journal import Journal, private
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,7 @@ class Checkpoint:
         self.positions: dict[str, Any] = {}
         self._notes: dict[str, Any] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._journals: list[Journal] = []
         if self._path and self._path.exists():
             self._read(self._path)
 
@@ -63,6 +66,23 @@ class Checkpoint:
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, NotImplementedError) as error:
             self._arrays, aside = {}, path.replace(path.with_name(f"{NAME}.damaged"))
             log.warning("starting afresh: the checkpoint is damaged (%s), and is now %s", error, aside)
+
+    def journal(self, name: str) -> Journal | None:
+        """For a source that can't be read again. Each checkpoint empties it."""
+        if self._path is None:
+            return None
+        path = self._path.with_name(f"nidplug.{hashlib.sha256(name.encode()).hexdigest()[:8]}.journal")
+        try:
+            self._journals.append(Journal(path))
+        except OSError as error:
+            log.error("can't write %s, so a crash will lose context: %s", path, error.strerror)
+            return None
+        return self._journals[-1]
+
+    @property
+    def wanted(self) -> bool:
+        """Whether one is due before its time."""
+        return not self.failing and any(journal.full for journal in self._journals)
 
     def restore(self, name: str, detector: Detector) -> None:
         if (notes := self._notes.pop(name, None)) is None:
@@ -95,8 +115,7 @@ class Checkpoint:
         arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
         scratch = self._path.with_name(f".{NAME}.tmp")
         try:
-            # It tells who talked to whom, so it is the service's own.
-            with open(scratch, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            with open(scratch, "wb", opener=private) as file:
                 with zipfile.ZipFile(file, "w") as archive:
                     for name, table in arrays.items():
                         _add(archive, name, table, chosen.get(name))
@@ -104,6 +123,8 @@ class Checkpoint:
                 os.fsync(file.fileno())
             scratch.replace(self._path)
             self.failing = False
+            for journal in self._journals:
+                journal.clear()
         except OSError as error:
             self.failing = True
             with suppress(OSError):  # as on a disk gone read-only

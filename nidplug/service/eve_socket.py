@@ -12,6 +12,7 @@ from typing import Any
 
 from nidplug.detector import Detector
 from nidplug.errors import LinkError
+from nidplug.flows import Flows
 from nidplug.service.pipeline import Pipeline
 from nidplug.sources.feed import IDLE_SECONDS, Feed
 
@@ -42,7 +43,7 @@ class EveSocket:
 
     def __init__(self, pipeline: Pipeline, path: Path) -> None:
         self._pipeline, self._path, self._listener = pipeline, path, _listen(path)
-        self._detector = pipeline.detector(f"socket {path.absolute()}", hurried=True)
+        self._detector = pipeline.detector(f"socket {path.absolute()}")
         self._pieces: queue.Queue[tuple[Feed, bytes]] = queue.Queue(_MOST_PIECES)
         self._feeds: set[Feed] = set()
         self._wake, self._waker = socket.socketpair(type=socket.SOCK_DGRAM)
@@ -58,13 +59,16 @@ class EveSocket:
                     self._waker.send(b".")
         self._pieces.put((feed, b""))
 
+    def _score(self, batches: Iterable[Flows]) -> None:
+        self._pipeline.score(self._detector, batches, hurried=True)
+
     def readers(self) -> Iterable[Any]:
         return [self._listener, self._wake]
 
     def tick(self) -> None:
         for feed in self._feeds:
             if time.monotonic() - feed.fed_at > IDLE_SECONDS:
-                self._pipeline.score(self._detector, feed.flush())
+                self._score(feed.flush())
 
     def serve(self) -> bool:
         with suppress(BlockingIOError):
@@ -83,10 +87,10 @@ class EveSocket:
         for feed, piece in (self._pieces.get() for _ in range(min(self._pieces.qsize(), 128))):
             waiting.setdefault(feed, []).append(piece)
         for feed, pieces in waiting.items():
-            self._pipeline.score(self._detector, feed.take(b"".join(pieces)))
+            self._score(feed.take(b"".join(pieces)))
             if not pieces[-1]:
                 self._feeds.remove(feed)
-                self._pipeline.score(self._detector, feed.close())
+                self._score(feed.close())
         return not self._pieces.empty()
 
     def detectors(self) -> Iterable[Detector]:
@@ -96,7 +100,7 @@ class EveSocket:
         for _ in range(_MOST_PIECES // 128):
             self.serve()
         for feed in self._feeds:
-            self._pipeline.score(self._detector, feed.flush())
+            self._score(feed.flush())
         return {}
 
     def close(self) -> None:

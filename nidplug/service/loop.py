@@ -53,6 +53,8 @@ class Service:
             intake.tick()
             for reader in intake.readers():
                 self._poller.register(reader, zmq.POLLIN)
+        if self._pipeline.checkpoint.wanted and not self._pipeline.waiting:
+            self._save()
 
     def _report_updates(self) -> None:
         detectors = [detector for intake in self._intakes for detector in intake.detectors()]

@@ -48,22 +48,22 @@ class Pipeline:
         """Alerts that a failing output has yet to take."""
         return sum(map(len, self._waiting.copy().values()))
 
-    def detector(self, name: str | None, hurried: bool = False) -> Detector:
-        """One with a name is kept in the checkpoint, and starts from there. A `hurried` one has a budget."""
-        detector = Detector(self.scorer, self.site, self.budget if hurried else None)
+    def detector(self, name: str | None) -> Detector:
+        """One with a name is kept in the checkpoint, and starts from there."""
+        detector = Detector(self.scorer, self.site)
         if name is not None:
             self.checkpoint.restore(name, detector)
             self.lasting[name] = detector
         return detector
 
-    def _process(self, detector: Detector, flows: Flows) -> Result:
+    def _process(self, detector: Detector, flows: Flows, hurried: bool) -> Result:
         vitals, started = self.vitals, time.monotonic()
         flagged, passed_on, evictions = (
             detector.flagged,
             self.scorer.passed_on,
             detector.features.own.evictions,
         )
-        result = detector.process(flows)
+        result = detector.process(flows, self.budget if hurried else None)
         vitals.flagged += detector.flagged - flagged
         vitals.passed_on += self.scorer.passed_on - passed_on
         vitals.evictions += detector.features.own.evictions - evictions
@@ -76,14 +76,17 @@ class Pipeline:
         self.flows += flows.finished
         return result
 
-    def score(self, detector: Detector, batches: Iterable[Flows]) -> list[Alert]:
+    def score(
+        self, detector: Detector, batches: Iterable[Flows], hurried: bool = False, again: bool = False
+    ) -> list[Alert]:
+        """The GLT has a budget for `hurried` flows. Those scored `again` have their rows in --scores already."""
         if detector.scorer is not self.scorer:
             detector.adopt(self.scorer)
         alerts: list[Alert] = []
         for flows in batches:
-            result = self._process(detector, flows)
+            result = self._process(detector, flows, hurried)
             alerts += result.alerts
-            if self.scores:
+            if self.scores and not again:
                 try:
                     self.scores.write(flows, result.verdicts, self.scorer.model.classes)
                 except OSError as error:

@@ -2,8 +2,11 @@
 
 import itertools
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 from nidplug.detector import Detector
+from nidplug.service.journal import Journal
 from nidplug.service.pipeline import Pipeline
 from nidplug.sources import link
 from nidplug.sources.broker import MalformedEvent
@@ -22,11 +25,33 @@ class Sensors:
     """A live sensor's workers share one context. Each run of `zeek -r` has its own."""
 
     def __init__(self, bus: Bus, pipeline: Pipeline, engine_id: str) -> None:
-        self.bus = bus
+        self.bus, self.name = bus, f"zeek {bus.name}"
         self._pipeline, self._heartbeat = pipeline, link.heartbeat(engine_id)
-        self._sessions: dict[str, Session] = {}
+        saved = pipeline.checkpoint.positions.get(self.name, {})
+        self._sessions = {name: Session(name, False, **state) for name, state in saved.items()}
         self.detectors: dict[str | None, Detector] = {}
         """By offline session; under None, the live sensor's."""
+        self._journal = pipeline.checkpoint.journal(self.name) if bus.endpoints else None
+        if self._journal:
+            self._replay(self._journal)
+
+    def _replay(self, journal: Journal) -> None:
+        """Turn by turn, so that each alert falls to the same node and batch as before."""
+        before = self._pipeline.flows
+        for events, ended in journal.turns():
+            batches = [(self._session(batch), batch) for batch in map(Batch.of_event, events)]
+            taken = [(session, batch) for session, batch in batches if session and session.accept(batch)]
+            self._score(taken, hurried=False, again=ended)
+        if flows := self._pipeline.flows - before:
+            log.info("went through the %s since the checkpoint again", counted(flows, "flow"))
+
+    def state(self) -> dict[str, Any]:
+        return {name: session.state() for name, session in self._sessions.items() if not session.offline}
+
+    def close(self) -> None:
+        self.bus.close()
+        if self._journal:
+            self._journal.close()
 
     def beat(self) -> None:
         self.bus.publish(link.HEARTBEAT_TOPIC, self._heartbeat)
@@ -37,6 +62,7 @@ class Sensors:
         messages = list(self.bus.messages(_MOST_MESSAGES))
         taken: list[tuple[Session, Batch]] = []
         heard: dict[str, Session] = {}
+        live: list[bytes] = []
         for frames in messages:
             try:
                 batch = Batch.decode(frames)
@@ -47,12 +73,13 @@ class Sensors:
                 heard[session.name] = session
                 if session.accept(batch):
                     taken.append((session, batch))
+                    live += [] if session.offline else frames[3:]
 
-        for (owner, _), run in itertools.groupby(taken, lambda entry: (_owner(entry[0]), entry[1].columns)):
-            sessions, batches = zip(*run, strict=True)
-            flows = link.parse(batches, self._pipeline.tally, self._pipeline.scorer.model.needs_details)
-            # One node raises each notice: the one whose batch came last.
-            sessions[-1].hand_over(self._pipeline.score(self.detectors[owner], flows))
+        if self._journal and live:
+            self._journal.add(live)
+        self._score(taken, hurried=True, again=False)
+        if self._journal and live:
+            self._journal.end_turn()
         for session in heard.values():
             self.bus.publish(link.ANSWERS_TOPIC + session.name, session.answer())
 
@@ -62,16 +89,25 @@ class Sensors:
             elif not subscribed and (gone := self._sessions.get(topic.removeprefix(link.ANSWERS_TOPIC))):
                 self._leave(gone)
 
+    def _score(self, taken: Sequence[tuple[Session, Batch]], hurried: bool, again: bool) -> None:
+        pipeline = self._pipeline
+        for (owner, _), run in itertools.groupby(taken, lambda entry: (_owner(entry[0]), entry[1].columns)):
+            sessions, batches = zip(*run, strict=True)
+            flows = link.parse(batches, pipeline.tally, pipeline.scorer.model.needs_details)
+            # One node raises each notice: the one whose batch came last.
+            sessions[-1].hand_over(
+                pipeline.score(self.detectors[owner], flows, hurried and owner is None, again)
+            )
+
     def _session(self, batch: Batch) -> Session | None:
-        session = self._sessions.pop(batch.session, None)
-        if session is None:
-            session = Session(batch.session, batch.offline or self.bus.endpoints is None)
-            if _owner(session) not in self.detectors:
-                if session.offline and len(self.detectors) >= MOST_OFFLINE_RUNS:
-                    return None  # unanswered, it waits for its turn
-                self.detectors[_owner(session)] = self._pipeline.detector(
-                    None if session.offline else f"zeek {self.bus.name}", hurried=not session.offline
-                )
+        offline = batch.offline or self.bus.endpoints is None
+        session = self._sessions.pop(batch.session, None) or Session(batch.session, offline)
+        if _owner(session) not in self.detectors:
+            if session.offline and len(self.detectors) >= MOST_OFFLINE_RUNS:
+                return None  # unanswered, it waits for its turn
+            self.detectors[_owner(session)] = self._pipeline.detector(None if session.offline else self.name)
+        if not session.heard:
+            session.heard = True
             log.info("%s Zeek joined: %s", "an offline" if session.offline else "a live", session.name)
         self._sessions[session.name] = session  # last, so that the first is the longest silent
         if len(self._sessions) > MOST_SESSIONS:

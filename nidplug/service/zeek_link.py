@@ -77,8 +77,8 @@ class ZeekLink:
 
     def settle(self) -> dict[str, Any]:
         self.serve()
-        return {}
+        return {sensors.name: sensors.state() for sensors in self._sensors.values()}
 
     def close(self) -> None:
         for sensors in self._sensors.values():
-            sensors.bus.close()
+            sensors.close()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import InputError
@@ -39,7 +39,11 @@ class Batch:
     def decode(cls, frames: Sequence[bytes]) -> Self:
         if len(frames) != 4 or frames[2] != broker.FORMAT:
             raise broker.MalformedEvent("it is not four frames in broker-bin-v1")
-        name, arguments = broker.decode_event(frames[3])
+        return cls.of_event(frames[3])
+
+    @classmethod
+    def of_event(cls, event: bytes) -> Self:
+        name, arguments = broker.decode_event(event)
         if name != b"Nidplug::batch" or list(map(type, arguments)) != _ARGUMENTS or arguments[1] != VERSION:
             raise broker.MalformedEvent(f"it is not a batch of flows in version {VERSION}")
         session = arguments[0]
@@ -60,7 +64,7 @@ def parse(batches: Sequence[Batch], tally: Tally, detailed: bool) -> Iterator[Fl
         tally.skip("dropped", str(error))
 
 
-def _record(number: int, alert: Alert) -> broker.Value:
+def _record(number: int, alert: Alert) -> list[Any]:
     """The fields of Nidplug::Alert."""
     sample = alert.sample
     proto = sample.proto.removesuffix("_transport")
@@ -74,10 +78,15 @@ def _record(number: int, alert: Alert) -> broker.Value:
 class Session:
     """One Zeek process. Takes each of its batches once and in order, and keeps its alerts until it has them."""
 
-    def __init__(self, name: str, offline: bool) -> None:
-        self.name, self.offline = name, offline
-        self.taken = self.dropped = 0
-        self._unconfirmed: list[tuple[int, Alert]] = []
+    def __init__(
+        self, name: str, offline: bool, taken: int = 0, unconfirmed: Sequence[list[Any]] = ()
+    ) -> None:
+        self.name, self.offline, self.taken, self.dropped = name, offline, taken, 0
+        self.heard, self._unconfirmed = False, list(unconfirmed)
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as arguments for a new session."""
+        return {"taken": self.taken, "unconfirmed": self._unconfirmed}
 
     def accept(self, batch: Batch) -> bool:
         """False for a repeat, and for a batch after a lost one: Zeek sends both again."""
@@ -88,9 +97,7 @@ class Session:
         return True
 
     def hand_over(self, alerts: Sequence[Alert]) -> None:
-        self._unconfirmed += [(self.taken, alert) for alert in alerts if alert.is_new]
+        self._unconfirmed += [_record(self.taken, alert) for alert in alerts if alert.is_new]
 
     def answer(self) -> bytes:
-        return broker.encode_event(
-            "Nidplug::answer", self.taken, [_record(*entry) for entry in self._unconfirmed]
-        )
+        return broker.encode_event("Nidplug::answer", self.taken, self._unconfirmed)

@@ -6,7 +6,9 @@ import json
 import os
 import random
 import re
+import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -19,6 +21,7 @@ from tests.support.metrics import get, scrape
 from tests.support.offices import END, HEADER, office
 from tests.support.program import NIDPLUG, alerts_in, cli, engine, free_ports, wait_until, zeek_rows
 from tests.support.siem import http_server
+from tests.support.zeek import TARGET, Lab, start_zeek
 
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
@@ -75,28 +78,33 @@ def sensor(log, rng):
         writer.join()
 
 
-def kills(folder, count, seed):
-    rng, out, log = random.Random(seed), folder / "out", save(folder / "logs/conn.log", HEADER)
+def kill_often(out, settings, count, rng, prefix=(), scores=False):
+    """Returns how many of the kills came in mid-checkpoint."""
     in_checkpoint, scratch = 0, out / f".{NAME}.tmp"
+    for number in range(count):
+        began = time.time()
+        if number % 5 == 4:  # while it starts
+            outputs = ["--out", out, *(["--scores", out / "scores.csv"] if scores else [])]
+            command = list(map(str, [*prefix, *NIDPLUG, "run", *outputs, *settings]))
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as starting:
+                time.sleep(rng.uniform(0, 1.5))
+                starting.kill()
+        else:
+            with engine(out, *settings, prefix=prefix, scores=scores) as running:
+                time.sleep(rng.uniform(0, 1.5))
+                assert running.process.poll() is None, running.said
+            assert "damaged" not in running.said
+        in_checkpoint += scratch.exists() and scratch.stat().st_mtime > began
+    return in_checkpoint
+
+
+def kills(folder, count, seed):
+    out, log = folder / "out", save(folder / "logs/conn.log", HEADER)
     with http_server() as siem:
         # Frequent checkpoints, so that kills land before, in and after them.
         settings = ["--watch", log.parent, "--webhook", siem.url, "--checkpoint-seconds", 0.3]
         with sensor(log, random.Random(seed)) as rows:
-            for number in range(count):
-                began = time.time()
-                if number % 5 == 4:  # while it starts
-                    command = list(map(str, [*NIDPLUG, "run", "--out", out, *settings]))
-                    with subprocess.Popen(
-                        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-                    ) as starting:
-                        time.sleep(rng.uniform(0, 1.5))
-                        starting.kill()
-                else:
-                    with engine(out, *settings, scores=False) as running:
-                        time.sleep(rng.uniform(0, 1.5))
-                        assert running.process.poll() is None, running.said
-                    assert "damaged" not in running.said
-                in_checkpoint += scratch.exists() and scratch.stat().st_mtime > began
+            in_checkpoint = kill_often(out, settings, count, random.Random(seed))
         # A row that comes only now shows when all before it have been read.
         with log.open("a") as file:
             rows.append(re.sub(r"\t\w+", "\tClast", rows[-1], count=1))
@@ -110,6 +118,57 @@ def kills(folder, count, seed):
     return (
         f"{count} kills, {in_checkpoint} in mid-checkpoint, over {len(rows):,} flows:"
         f" all {alerts} alerts reached every output, and {repeats} notices came twice"
+    )
+
+
+# Each scan lasts a second, so most kills fall within an incident. It ends when its input does.
+_SCANNERS = """
+import select, socket, sys
+for host in range(10, 250):
+    for port in range(1, 101):
+        with socket.socket() as knocker:
+            knocker.bind((f"10.99.0.{host}", 0))
+            knocker.connect_ex((sys.argv[1], port))
+        select.select([], [], [], 0.01)
+    if select.select([sys.stdin], [], [], 0)[0]:
+        break
+print((host - 9) * 100)
+"""
+
+
+def link_kills(folder, count, seed):
+    """Beside a live Zeek, whose own conn.log says what the alerts should have been."""
+    out, settings = folder / "out", ["--checkpoint-seconds", 0.7]
+    with closing(Lab()) as lab:
+        lab.run(
+            "ip", "-batch", "-", input="".join(f"addr add 10.99.0.{n}/24 dev wire\n" for n in range(10, 250))
+        )
+        start_zeek(lab, folder)
+        command = [*lab.enter, sys.executable, "-c", _SCANNERS, TARGET]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as scanners:
+            in_checkpoint = kill_often(out, settings, count, random.Random(seed), lab.beside, scores=True)
+            flows = int(scanners.communicate()[0])
+
+        def knocks():
+            return {row["uid"] for row in zeek_rows(folder / "conn.log") if row["id.resp_h"] == TARGET}
+
+        def raised():
+            return [re.search(r"alert (\w+)\)", row["msg"])[1] for row in zeek_rows(folder / "notice.log")]
+
+        wait_until(lambda: len(knocks()) == flows, "conn.log")
+        cli("score", folder / "conn.log", "--out", folder / "once")
+        expected = by_id(folder / "once")
+        with engine(out, *settings, prefix=lab.beside) as running:
+            wait_until(lambda: set(running.scored) >= knocks(), "every flow")
+            wait_until(lambda: len(raised()) >= len(expected), "Zeek's notices")
+            running.stop()
+    assert len(expected) >= flows // 100
+    assert by_id(out) == expected
+    assert sorted(raised()) == sorted(expected)
+    return (
+        f"{count} kills on the link, {in_checkpoint} in mid-checkpoint, over {flows:,} flows:"
+        f" all {len(expected)} alerts are right, and Zeek raised each once;"
+        f" --scores has {len(running.scored) - len(set(running.scored))} rows twice"
     )
 
 
@@ -178,7 +237,14 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         print(kills(Path(folder), options.kills, options.seed), flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        print(full_disk(Path(folder), hours=15))
+        print(full_disk(Path(folder), hours=15), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        has_zeek = shutil.which("zeek")
+        print(
+            link_kills(Path(folder), options.kills, options.seed)
+            if has_zeek
+            else "no Zeek, so no kills on the link"
+        )
 
 
 if __name__ == "__main__":

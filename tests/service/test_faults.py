@@ -1,15 +1,18 @@
+import itertools
 import resource
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import pytest
 
 from nidplug.errors import OutputError
+from nidplug.service.checkpoint import Checkpoint
 from nidplug.sinks.folder import file_sinks
 from tests.benchmarks import faults
 from tests.service.test_link import BATCHES, linked, plain_answer
-from tests.support.program import alerts_in, zeek_rows
+from tests.support.program import alerts_in, free_ports, zeek_rows
 from tests.support.siem import alert
 
 
@@ -30,6 +33,49 @@ def test_an_alert_is_on_disk_before_zeek_is_told_to_forget_its_flows(tmp_path):
         running.process.kill()
     assert [found["label"] for found in alerts_in(tmp_path)] == ["Scan"]
     assert len(zeek_rows(tmp_path / "notice.log")) == 1
+
+
+def test_a_killed_engine_takes_up_the_link_where_it_was(tmp_path):
+    rows = b"".join(batch.rows for batch in BATCHES).splitlines(keepends=True)
+    sent = [
+        replace(BATCHES[0], offline=False, number=number + 1, rows=b"".join(rows[start:end]))
+        for number, (start, end) in enumerate(itertools.pairwise([0, 4, 60, 80, len(rows)]))
+    ]
+    with linked(tmp_path / "once", port=(port := free_ports())) as (proxy, running):
+        answers = list(map(proxy.send_batch, sent))
+        running.stop()
+    assert [b"Nidplug::Scan" in answer for answer in answers] == [False, True, True, True]
+
+    # No answer reaches Zeek, so it sends each batch again. The third engine stops in good order.
+    for count in range(1, 5):
+        with linked(tmp_path / "often", port=port) as (proxy, running):
+            assert list(map(proxy.send_batch, sent[:count]))[-1] == answers[count - 1]
+            if count >= 3:
+                running.stop()
+        for journal in running.out.glob("*.journal"):
+            journal.write_bytes(journal.read_bytes() + bytes(12))  # as a power cut leaves it
+    assert alerts_in(running.out) == alerts_in(tmp_path / "once")
+    assert len(running.scored) == len(set(running.scored)) == len(rows)
+    assert not list(running.out.glob("*.journal"))
+
+
+def test_a_journal_asks_for_a_checkpoint_and_never_grows_past_its_bound(tmp_path, monkeypatch):
+    monkeypatch.setattr("nidplug.service.journal.FULL_BYTES", 1000)
+    checkpoint = Checkpoint(tmp_path)
+    with closing(checkpoint.journal("zeek")) as journal:
+        [path] = tmp_path.glob("*.journal")
+        journal.add([bytes(1000)])
+        assert checkpoint.wanted
+        for _ in range(10):
+            journal.add([bytes(100)])
+            journal.add([bytes(100)])
+        assert path.stat().st_size < 2200
+        checkpoint.save({}, {})
+        journal.add([b"a", b"b"])
+        assert not checkpoint.wanted
+        assert list(journal.turns()) == [([b"a", b"b"], False)]
+        assert list(journal.turns()) == [([b"a", b"b"], True)]
+        assert path.stat().st_mode & 0o077 == 0
 
 
 @contextmanager

@@ -53,8 +53,8 @@ class Proxy:
 
 
 @contextmanager
-def linked(folder, *arguments):
-    context, port = zmq.Context(), free_ports()
+def linked(folder, *arguments, port=None):
+    context, port = zmq.Context(), port or free_ports()
     try:
         proxy = Proxy(context, port)
         with engine(folder, *endpoints(port), "--offline-port", 0, *arguments) as running:

@@ -14,6 +14,7 @@ from tests.support.program import wait_until
 needs_zeek = pytest.mark.skipif(not shutil.which("zeek"), reason="Zeek is not installed")
 SCRIPTS = str(scripts_folder())
 SENSOR, TARGET = "10.99.0.1", "10.99.0.2"
+QUICK = "redef ignore_checksums = T; redef tcp_reset_delay = 100msec; redef Log::flush_interval = 100msec;\n"
 _KNOCK = """
 import socket, sys
 for number in range(int(sys.argv[2])):
@@ -45,6 +46,12 @@ def read_pcap(pcap, folder, port, *scripts):
 
 def prefix():
     return Path(shutil.which("zeek")).resolve().parent.parent
+
+
+def start_zeek(lab, folder, *settings):
+    script = f"cd {folder} && exec zeek -i wire {SCRIPTS} -e '{QUICK}' {' '.join(settings)} 2> stderr"
+    subprocess.Popen([*lab.enter, "sh", "-c", script])  # ends with the lab
+    wait_until(lambda: (folder / "packet_filter.log").exists(), "Zeek")
 
 
 class Lab:

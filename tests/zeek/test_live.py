@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.program import alerts_in, engine, wait_until, zeek_rows
-from tests.support.zeek import SCRIPTS, SENSOR, TARGET, Lab, needs_zeek, prefix
+from tests.support.zeek import QUICK, SCRIPTS, SENSOR, TARGET, Lab, needs_zeek, prefix, start_zeek
 
 pytestmark = needs_zeek
 
-QUICK = "redef ignore_checksums = T; redef tcp_reset_delay = 100msec; redef Log::flush_interval = 100msec;\n"
 PULSE = """
 global pulse: event();
 global beat: event();
@@ -42,12 +41,6 @@ def notices(folder):
 
 def scanned(folder):
     return [row["uid"] for row in zeek_rows(folder / "conn.log") if row["id.resp_h"] == TARGET]
-
-
-def start_zeek(lab, folder, *settings):
-    script = f"cd {folder} && exec zeek -i wire {SCRIPTS} -e '{QUICK}' {' '.join(settings)} 2> stderr"
-    subprocess.Popen([*lab.enter, "sh", "-c", script])  # ends with the lab
-    wait_until(lambda: (folder / "packet_filter.log").exists(), "Zeek")
 
 
 def test_a_plain_zeek_keeps_flows_for_an_engine_that_starts_late_or_again(lab, tmp_path):
@@ -82,10 +75,10 @@ def test_flows_past_the_backlog_are_counted_on_both_sides(lab, tmp_path):
     start_zeek(lab, tmp_path, "Nidplug::max_backlog=100", "Nidplug::batch_size=50")
     lab.scan(400)
     wait_until(lambda: len(scanned(tmp_path)) == 400, "conn.log")
+    [first] = wait_until(lambda: notices(tmp_path), "a notice while the engine is away")
+    assert (first["note"], first["n"]) == ("Nidplug::Flows_Dropped", "50")
     with engine(tmp_path / "out", prefix=lab.beside) as running:
-        [lost] = wait_until(
-            lambda: [n for n in notices(tmp_path) if n["note"] == "Nidplug::Flows_Dropped"], "it"
-        )
+        [lost] = wait_until(lambda: [n for n in notices(tmp_path) if "was away" in n["msg"]], "the total")
         running.wait_for(f"dropped {lost['n']} flows")
         wait_until(lambda: len(running.scored) + int(lost["n"]) >= 400, "the rest")
 
