@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from ipaddress import ip_address
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +15,7 @@ from nidplug.cluster.stitch import stitched
 from nidplug.cluster.task import Job, Outcome, score_part, start_of
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
+from nidplug.loopback import is_loopback
 from nidplug.sources.tally import Tally
 from nidplug.text import counted
 
@@ -33,9 +33,7 @@ def require_safe(address: str) -> None:
         host = None
     if not host:
         raise ClusterError(f"{address} is no scheduler's address: write it as tcp://127.0.0.1:8786")
-    with suppress(ValueError):
-        host = "localhost" if ip_address(host).is_loopback else host
-    if host != "localhost" and url.scheme != "tls":
+    if not is_loopback(host) and url.scheme != "tls":
         raise ClusterError(f"{address} is beyond loopback, so it needs tls://, or a tunnel")
 
 

@@ -1,11 +1,10 @@
 """The --out folder."""
 
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from nidplug.errors import OutputError
+from nidplug.lock import held_alone
 from nidplug.sinks import Sink
 from nidplug.sinks.eve import EveAlerts
 from nidplug.sinks.json_lines import JsonLines
@@ -34,12 +33,6 @@ def file_sinks(folder: Path | None, eve: Path | None, json_notices: bool = False
     return sinks
 
 
-@contextmanager
-def held_by_service(folder: Path) -> Iterator[None]:
+def held_by_service(folder: Path) -> AbstractContextManager[None]:
     make_folder(folder)
-    with (folder / _LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OutputError(f"another `nidplug run` is writing to {folder}") from None
-        yield
+    return held_alone(folder / _LOCK, f"another `nidplug run` is writing to {folder}")

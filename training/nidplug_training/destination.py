@@ -1,6 +1,5 @@
 """Where a new model goes. A folder appears whole or not at all, and no model is lost on the way."""
 
-import fcntl
 import itertools
 import os
 import shutil
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nidplug.errors import OutputError
+from nidplug.lock import held_alone
 from nidplug.model import BUILT_IN, MANIFEST
 
 
@@ -28,18 +28,11 @@ def workshop(out: Path) -> Iterator[Path]:
     """A folder beside `out` to work in. An interrupt leaves it there, to resume from."""
     folder = out.with_name(f".{out.name}.training")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OutputError(f"another command is making a model for {out}") from None
+    with held_alone(folder, f"another command is making a model for {out}"):
         shutil.rmtree(folder / "model", ignore_errors=True)
         (folder / "model").mkdir()
         yield folder
         shutil.rmtree(folder)
-    finally:
-        os.close(lock)
 
 
 def set_aside(folder: Path, out: Path, why: str) -> Path:
