@@ -55,10 +55,11 @@ def check_watched(path: Path) -> Iterator[Finding]:
         yield Finding("warn", "input", f"{path} doesn't exist yet", "check the path, or start the sensor")
 
 
-def check_secret(path: Path) -> Iterator[Finding]:
+def check_secret(setting: str, path: Path) -> Iterator[Finding]:
     if not os.access(path, os.R_OK):
         fix = "check the path and its owner; systemd's credentials exist only inside the service"
-        yield Finding("FAIL", "secret", f"{path} can't be read", fix)
+        # Not by its path, in case the token itself was given in its place.
+        yield Finding("FAIL", "secret", f"what {setting} names can't be read", fix)
     elif path.stat().st_mode & stat.S_IROTH:
         yield Finding("warn", "secret", f"every user can read {path}", f"chmod o-r {path}")
     else:

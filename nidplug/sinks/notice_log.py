@@ -1,7 +1,7 @@
 """notice.log, in Zeek's TSV or JSON form."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
@@ -89,12 +89,17 @@ def _row(alert: Alert) -> str:
     return "\t".join(_cell(values.get(name)) for name in _COLUMNS) + "\n"
 
 
+def _own_file(folder: Path, mark: bytes, start: Callable[[], str] = str) -> OwnFile:
+    """Zeek's own JSON notice.log starts empty, so an empty one can't be taken for ours."""
+    return OwnFile(folder / "notice.log", mark, start, may_be_empty=False)
+
+
 class NoticeLog:
     """One row for each incident. A notice can't be updated, so later states are left to alerts.jsonl."""
 
     def __init__(self, folder: Path, replace: bool) -> None:
-        self._file = OwnFile(
-            folder / "notice.log", _EITHER_MARK if replace else _TSV_MARK, lambda: header("notice", _COLUMNS)
+        self._file = _own_file(
+            folder, _EITHER_MARK if replace else _TSV_MARK, lambda: header("notice", _COLUMNS)
         )
         self._file.write("", replace)
 
@@ -103,18 +108,11 @@ class NoticeLog:
             self._file.write(rows)
 
 
-class _NeverEmpty(OwnFile):
-    """Zeek's own JSON notice.log starts empty, so an empty one can't be taken for ours."""
-
-    def _is_ours(self, path: Path) -> bool:
-        return super()._is_ours(path) and not (path.exists() and path.stat().st_size == 0)
-
-
 class JsonNoticeLog:
     """The same rows as Zeek's JSON writer would give. As with Zeek, the file appears with the first."""
 
     def __init__(self, folder: Path, replace: bool) -> None:
-        self._file = _NeverEmpty(folder / "notice.log", _EITHER_MARK if replace else _JSON_MARK)
+        self._file = _own_file(folder, _EITHER_MARK if replace else _JSON_MARK)
         self._file.write("", replace)
         if not self._file.path.stat().st_size:
             self._file.path.unlink()

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,20 +42,23 @@ def replacing(path: Path) -> Iterator[Path]:
 class OwnFile:
     """Opened for each write, so it may be rotated, and so a log that Zeek starts later is noticed."""
 
-    def __init__(self, path: Path, mark: bytes, header: Callable[[], str] = str) -> None:
+    def __init__(
+        self, path: Path, mark: bytes, header: Callable[[], str] = str, may_be_empty: bool = True
+    ) -> None:
         """`mark` is a pattern that matches near the start of nidplug's own files, and of no others."""
         self.path, self._mark, self._header = path, re.compile(mark), header
+        self._may_be_empty = may_be_empty
         self._choices = (path, path.with_name(f"nidplug_{path.name}"))
 
     def _is_ours(self, path: Path) -> bool:
-        if not os.path.lexists(path):
+        try:
+            if not stat.S_ISREG(path.lstat().st_mode):
+                return False
+            with path.open("rb") as file:
+                start = file.read(1024)
+        except FileNotFoundError:  # at either step, since logrotate may take it at any moment
             return True
-        if path.is_symlink() or not path.is_file():
-            return False
-        with path.open("rb") as file:
-            start = file.read(1024)
-        # An empty file is ours only if ours have no header: Zeek's JSON logs start empty too.
-        return bool(self._mark.search(start)) if start else not self._header()
+        return bool(self._mark.search(start)) if start else self._may_be_empty
 
     def write(self, text: str, replace: bool = False) -> None:
         try:

@@ -18,8 +18,9 @@ def _cells(alert: Alert) -> tuple[str, ...]:
         f"{alert.score:.2f}",
         alert.src or "many",
         alert.target,
+        "; ".join(alert.reasons),
     )
-    return (*map(printable, cells), "; ".join(alert.reasons))
+    return tuple(map(printable, cells))
 
 
 def print_table(alerts: Sequence[Alert], to_terminal: bool) -> None:

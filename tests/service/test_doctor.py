@@ -10,6 +10,7 @@ from nidplug.doctor import link, permissions, scoring
 from nidplug.model import BUILT_IN
 from tests.support.logs import row, save, tsv
 from tests.support.program import NIDPLUG, cli, endpoints, engine, free_ports, wait_until
+from tests.support.siem import certificate, http_server
 from tests.support.zeek import SCRIPTS, Lab, needs_zeek
 
 
@@ -46,6 +47,21 @@ def test_every_fault_is_named_in_one_run(tmp_path):
         "secret": "warn",
         "trust": "warn",
     }
+    assert "s3cret" not in done.output
+
+
+def test_each_destination_is_tried_and_sent_nothing(watched, tmp_path):
+    cert = certificate(tmp_path)
+    with http_server(cert=cert) as good, http_server(cert=certificate(tmp_path, "DNS:other.example")) as bad:
+        settings = ["--webhook", f"{good.url}/s3cret", "--elasticsearch", bad.url, "--ca-file", cert]
+        done = cli("doctor", *watched, *settings, "--splunk", good.url, "--splunk-token-file", "s3cret")
+    said = [line.split()[:3] for line in done.stdout.splitlines() if " SIEM " in line]
+    assert said == [
+        ["ok", "SIEM", "webhook:"],
+        ["FAIL", "SIEM", "splunk:"],
+        ["warn", "SIEM", "elasticsearch:"],
+    ]
+    assert (good.requests, bad.requests) == ([], [])
     assert "s3cret" not in done.output
 
 

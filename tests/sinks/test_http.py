@@ -1,5 +1,6 @@
 import json
 import time
+from contextlib import closing
 from email.utils import formatdate
 
 import pytest
@@ -12,7 +13,7 @@ from nidplug.sinks.remote.splunk import Splunk
 from nidplug.sinks.remote.spool import Spool
 from nidplug.sinks.remote.webhook import Webhook
 from tests.support.logs import save, scan, tsv
-from tests.support.program import alerts_in, cli
+from tests.support.program import alerts_in, cli, wait_until
 from tests.support.siem import alert, certificate, http_server
 
 TOKEN = "s3cret-token"
@@ -153,12 +154,34 @@ def test_only_what_failed_of_a_bulk_request_goes_again(warnings, tmp_path):
 
 
 def test_splunk_loses_only_the_event_that_it_names(token):
-    busy = (503, {"text": "Server is busy", "code": 9})
-    invalid = (400, {"text": "Invalid data format", "code": 6, "invalid-event-number": 1})
-    with http_server(busy, invalid, HEC_SUCCESS) as server:
+    def collector(request):
+        batch = numbers(line["event"] for line in request.lines)
+        if 1 in batch:
+            return 400, {"text": "Invalid data format", "code": 6, "invalid-event-number": batch.index(1)}
+        taken.extend(batch)
+        return HEC_SUCCESS
+
+    taken = []
+    with http_server((503, {"text": "Server is busy", "code": 9}), collector) as server:
         assert deliver(Splunk(server.url, token, None, Alert.to_json, None), 3) == 1
-    batches = [numbers(line["event"] for line in sent.lines) for sent in server.requests]
-    assert batches == [[0, 1, 2], [0, 1, 2], [0, 2]]
+    assert taken == [0, 2]
+
+
+def test_a_server_that_refuses_every_alert_is_down_and_they_all_wait():
+    with (
+        http_server((400, {})) as server,
+        closing(Outbox([webhook(server)], Spool(None, 99), False, 20)) as outbox,
+    ):
+        outbox.write(list(map(alert, range(30))))
+        wait_until(lambda: outbox.couriers[0].down, "the warning")
+        server.script[:] = [(200, {})]
+    assert (outbox.couriers[0].delivered, outbox.undelivered) == (30, 0)
+
+
+def test_batches_grow_again_after_a_bad_alert():
+    with http_server(lambda sent: (400 if 0 in numbers(json.loads(sent.body)) else 200, {})) as server:
+        assert deliver(webhook(server), 500) == 1
+    assert len(server.requests) < 40
 
 
 @pytest.mark.parametrize(
@@ -176,6 +199,9 @@ def test_splunk_loses_only_the_event_that_it_names(token):
             (401, {"error": {"type": "security_exception", "reason": TOKEN}}),
             "security_exception",
         ),
+        ("elasticsearch", (400, {"error": "no handler found for uri [/hidden/a/_bulk]"}), "no handler found"),
+        ("elasticsearch", bulk((400, "mapper_parsing_exception")), "mapper_parsing_exception"),
+        ("webhook", (400, {}), "HTTP 400"),
         ("elasticsearch", (200, {"items": [7]}), "not the bulk API's"),
         ("webhook", (404, {}), "HTTP 404"),
         ("webhook", (302, {}, ("Location", "/elsewhere")), "redirects are not followed"),

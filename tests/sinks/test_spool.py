@@ -2,11 +2,13 @@ import json
 import sqlite3
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
+from nidplug.sinks.remote import Receipt, courier
 from nidplug.sinks.remote.outbox import Outbox
 from nidplug.sinks.remote.spool import NAME, Spool
 from nidplug.sinks.remote.webhook import Webhook
@@ -103,13 +105,47 @@ def test_a_full_spool_drops_the_least_of_the_longest_queue(warnings):
     spool, critical = Spool(None, 4), alert(0, severity="critical")
     spool.add(["dead"], [critical, alert(1), alert(2, severity="low"), alert(3, is_new=False)])
     spool.add(["dead", "live"], [alert(4)])
+    spool.trim()
     assert waiting(spool, "dead") == [critical, alert(1), alert(4)]
     assert waiting(spool, "live") == [alert(4)]
     assert (spool.dropped, warnings) == (2, ["the spool is full: dropped 2 alerts for dead"])
 
 
+def test_a_live_server_gets_a_write_larger_than_the_spool_and_a_dead_one_leaves_the_bound():
+    for status, expected in ((200, (9, 0)), (503, (0, 7))):
+        with http_server((status, {})) as server:
+            hook = Webhook(server.url, None, None, Alert.to_json)
+            with closing(Outbox([hook], Spool(None, 2), False, 20)) as outbox:
+                outbox.write(list(map(alert, range(9))))
+        assert (outbox.couriers[0].delivered, outbox.spool.dropped) == expected
+
+
+def test_a_send_that_never_ends_is_told_of(warnings, monkeypatch):
+    monkeypatch.setattr(courier, "_HUNG_SECONDS", 0)
+    release = threading.Event()
+    stuck = SimpleNamespace(name="stuck", batch=1, send=lambda _: release.wait(60) and Receipt())
+    with closing(Outbox([stuck], Spool(None, 10), False, 20)) as outbox:
+        outbox.write([alert(0)])
+        wait_until(lambda: outbox.couriers[0].down, "the health check")
+        outbox.write([alert(1)])
+        release.set()
+    assert "under way" in warnings[0]
+
+
+def test_a_few_alerts_need_no_more_disk_and_many_give_it_back(tmp_path):
+    def sizes():
+        return {path.name: path.stat().st_size for path in tmp_path.iterdir()}
+
+    spool, reserved = Spool(tmp_path, 9000), sizes()
+    spool.add(["a"], list(map(alert, range(500))))
+    assert sizes() == reserved
+    spool.add(["a"], list(map(alert, range(4000))))
+    spool.remove(range(9000))
+    assert sizes()[NAME] < reserved[NAME] * 1.1
+
+
 def test_a_full_disk_refuses_the_write_whole(tmp_path):
-    spool, alerts = Spool(tmp_path, 1000), list(map(alert, range(200)))
+    spool, alerts = Spool(tmp_path, 9000), list(map(alert, range(3000)))
     spool._database.execute("PRAGMA max_page_count = 20")
     with pytest.raises(OutputError, match="full"):
         spool.add(["a"], alerts)

@@ -63,6 +63,22 @@ def test_a_server_that_hangs_up_without_reading_has_not_taken_them(scheme, tmp_p
             Syslog(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", cert, Alert.to_json).send([alert()])
 
 
+@pytest.mark.parametrize(("answer", "words"), [(None, "hung up"), (b"HTTP/1.1 400 Bad Request", "answered")])
+def test_a_dead_relay_or_another_service_has_not_taken_them(answer, words, monkeypatch):
+    def serve():
+        with listener.accept()[0] as client, client.makefile("rb") as stream:
+            if answer:
+                stream.read()
+                client.sendall(answer)
+
+    if not answer:
+        monkeypatch.setattr("nidplug.sinks.remote.syslog._REFUSAL_SECONDS", 20)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        with pytest.raises(Unavailable, match=words):
+            Syslog(f"tcp://127.0.0.1:{listener.getsockname()[1]}", None, Alert.to_json).send([alert()])
+
+
 def test_a_long_datagram_sheds_uids_and_a_closed_port_is_noticed():
     with socket.socket(type=socket.SOCK_DGRAM) as receiver:
         receiver.bind(("127.0.0.1", 0))

@@ -19,7 +19,7 @@ class Receipt:
     wait: float = 0.0
     """The pause that the server asked for, in seconds."""
     refused: Mapping[int, str] = field(default_factory=dict)
-    """Alerts that will never be taken, and why."""
+    """Alerts that the server finds fault with, and why."""
 
 
 class Unavailable(Exception):
@@ -37,6 +37,8 @@ class BadBatch(Exception):
 class Destination(Protocol):
     name: str
     """Its queue in the spool, and its name in messages. Not a URL, which may hold a secret."""
+    batch: int
+    """The most alerts that it is given at once."""
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
         """May raise Unavailable, BadBatch or OSError."""

@@ -5,16 +5,19 @@ import math
 import random
 import threading
 import time
+from collections.abc import Sequence
 
+from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
 from nidplug.sinks.remote import BadBatch, Destination, Receipt, Unavailable
 from nidplug.sinks.remote.spool import Spool
 
 log = logging.getLogger(__name__)
 
-BATCH = 100
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 _LAST_TRIES = 3
+_REFUSALS_A_ROUND = 20
+_HUNG_SECONDS = 60.0
 _REMINDER_SECONDS = 300.0
 
 
@@ -23,7 +26,10 @@ class Courier:
         self.name = destination.name
         self.delivered = self.refused = 0
         self._destination, self._spool = destination, spool
-        self._batch, self._failures = BATCH, 0
+        self._batch, self._failures, self._refusals = destination.batch, 0, 0
+        self._doubts: dict[str, int] = {}
+        """By the id of a refused alert, how many had been delivered when it first was."""
+        self._sending_since = math.inf
         self._settled: list[int] = []
         self._warned_at: float | None = None
         self._deadline = math.inf
@@ -33,10 +39,17 @@ class Courier:
         self._thread.start()
 
     @property
+    def _hung(self) -> bool:
+        """No timeout ends an answer that trickles, or another package's code."""
+        return time.monotonic() - self._sending_since > _HUNG_SECONDS
+
+    @property
     def down(self) -> bool:
-        return self._warned_at is not None
+        return self._warned_at is not None or self._hung
 
     def wake(self) -> None:
+        if self._hung:
+            self._warn(f"a batch has been under way for over {_HUNG_SECONDS:.0f} s")
         self._news.set()
 
     def finish_by(self, deadline: float) -> None:
@@ -67,34 +80,66 @@ class Courier:
         self._forget_settled()
         waiting = self._spool.oldest(self.name, self._batch)
         if not waiting:
-            self._batch = BATCH
+            self._batch, self._doubts = self._destination.batch, {}
             return False
-        alerts = list(waiting.values())
         try:
-            receipt = self._destination.send(alerts)
+            receipt = self._send(list(waiting.values()))
         except BadBatch as error:
-            if len(alerts) > 1:
-                self._batch = len(alerts) // 2
+            if len(waiting) > 1:
+                self._batch = len(waiting) // 2
                 return True
             receipt = Receipt(refused={0: str(error)})
-        except Unavailable:
-            raise
-        except Exception as error:  # other packages' code runs here, and a dead thread would be silent
-            raise Unavailable(f"{type(error).__name__}: {error}") from error
-        for index, why in receipt.refused.items():
-            log.error("%s refused alert %s, which is dropped: %s", self.name, alerts[index].id, why)
-        self._settled = [number for index, number in enumerate(waiting) if index not in receipt.again]
-        self.refused += len(receipt.refused)
-        self.delivered += len(self._settled) - len(receipt.refused)
-        if self._settled:
-            self._failures = 0
-        self._forget_settled()
+        doubt = self._settle(waiting, receipt)
         if receipt.again:
             raise Unavailable(receipt.problem, receipt.wait)
-        if self._warned_at is not None:
+        if doubt:
+            self._refusals += 1
+            if self._refusals >= min(self._spool.lengths()[self.name], _REFUSALS_A_ROUND):
+                self._refusals = 0
+                raise Unavailable(doubt)
+        elif self._warned_at is not None:
             self._warned_at = None
             log.info("%s takes alerts again", self.name)
         return True
+
+    def _send(self, alerts: Sequence[Alert]) -> Receipt:
+        self._sending_since = time.monotonic()
+        try:
+            return self._destination.send(alerts)
+        except (BadBatch, Unavailable):
+            raise
+        except Exception as error:  # other packages' code runs here, and a dead thread would be silent
+            raise Unavailable(f"{type(error).__name__}: {error}") from error
+        finally:
+            self._sending_since = math.inf
+
+    def _settle(self, waiting: dict[int, Alert], receipt: Receipt) -> str | None:
+        """A server that is set up wrongly refuses every alert, so one is dropped only once another was taken.
+
+        Until then it goes to the back of the queue, and the server's reason is returned.
+        """
+        before, doubted = self.delivered, {}
+        self.delivered += len(waiting) - len(receipt.again) - len(receipt.refused)
+        for index, (number, alert) in enumerate(waiting.items()):
+            if index in receipt.refused:
+                if self._doubts.setdefault(alert.id, before) == self.delivered:
+                    doubted[number] = receipt.refused[index]
+                    continue
+                log.error(
+                    "%s refused alert %s, which is dropped: %s", self.name, alert.id, receipt.refused[index]
+                )
+                self.refused += 1
+            if index not in receipt.again:
+                self._doubts.pop(alert.id, None)
+                self._settled.append(number)
+        if self._settled:
+            self._failures = self._refusals = 0
+            self._batch = min(self._batch * 2, self._destination.batch)
+        self._forget_settled()
+        if doubted:
+            self._batch = 1
+            self._spool.put_last(doubted)
+        return next(iter(doubted.values()), None)
 
     def _forget_settled(self) -> None:
         """On a full disk this fails, and must succeed before more is sent, or one batch would go for ever."""
@@ -102,7 +147,7 @@ class Courier:
             self._spool.remove(self._settled)
             self._settled = []
 
-    def _warn(self, problem: Exception) -> None:
+    def _warn(self, problem: object) -> None:
         if self._warned_at is None or time.monotonic() - self._warned_at > _REMINDER_SECONDS:
             self._warned_at = time.monotonic()
             log.warning("can't send to %s, so its alerts wait: %s", self.name, problem)

@@ -34,7 +34,7 @@ def _explain(error: object) -> object:
 
 
 class Elasticsearch:
-    name = "elasticsearch"
+    name, batch = "elasticsearch", 500
 
     def __init__(self, url: str, token_file: Path | None, ca_file: Path | None, index: str) -> None:
         self._client = HttpClient(self.name, url, Token(self.name, token_file), _authorization, ca_file)
@@ -42,7 +42,8 @@ class Elasticsearch:
             raise OutputError(
                 "--elasticsearch-index must be lower-case letters and digits, with . _ or - inside"
             )
-        self._path = f"{self._client.address.path.rstrip('/').removesuffix('/_bulk')}/{index}/_bulk"
+        self.address = self._client.address
+        self._path = f"{self.address.path.rstrip('/').removesuffix('/_bulk')}/{index}/_bulk"
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
         answer = self._client.post(self._path, "application/x-ndjson", "".join(map(_operation, alerts)))

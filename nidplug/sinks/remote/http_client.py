@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from nidplug.errors import OutputError
+from nidplug.loopback import is_loopback
 from nidplug.sinks.remote import TIMEOUT_SECONDS, BadBatch, Unavailable
-from nidplug.sinks.remote.address import Address, verifying_tls
+from nidplug.sinks.remote.address import Address
 from nidplug.sinks.remote.tokens import Token
 
 _MOST_BYTES = 4 << 20
 _LONGEST_WAIT = 900.0
+_SHORTEST_SECRET = 3  # hiding a path like /es would garble the server's words
 
 
 def _seconds(retry_after: str) -> float:
@@ -64,33 +66,36 @@ class HttpClient:
         self, name: str, url: str, token: Token, authorization: Callable[[str], str], ca_file: Path | None
     ) -> None:
         """`authorization` makes that header's value from the token."""
-        self.address = Address.parse(name, url, {"https": 443, "http": 80})
+        self.address = Address.parse(name, url, {"https": 443, "http": 80}, ca_file)
         self._token, self._authorization = token, authorization
-        self._tls = verifying_tls(ca_file) if self.address.scheme == "https" else None
-        if token.read() and not self._tls and not self.address.is_loopback:
+        if token.read() and not self.address.tls and not is_loopback(self.address.host):
             raise OutputError(f"--{name} would send its token in the clear: use https://")
 
     def post(self, path: str, content_type: str, body: str) -> Answer:
         """Alerts are rare, so each batch has a connection of its own, and none can go stale."""
-        host, port, query = self.address.host, self.address.port, self.address.query
-        headers, secrets = {"Content-Type": content_type, "User-Agent": "nidplug"}, []
+        address = self.address
+        headers = {"Content-Type": content_type, "User-Agent": "nidplug"}
+        secrets = [address.path.strip("/"), address.query]
         if token := self._token.read():
             headers["Authorization"] = self._authorization(token)
-            secrets = [headers["Authorization"].partition(" ")[2], token, token.partition(":")[2]]
+            secrets += [headers["Authorization"].partition(" ")[2], token, token.partition(":")[2]]
         connection = (
-            http.client.HTTPSConnection(host, port, timeout=TIMEOUT_SECONDS, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(host, port, timeout=TIMEOUT_SECONDS)
+            http.client.HTTPSConnection(
+                address.host, address.port, timeout=TIMEOUT_SECONDS, context=address.tls
+            )
+            if address.tls
+            else http.client.HTTPConnection(address.host, address.port, timeout=TIMEOUT_SECONDS)
         )
         try:
             with closing(connection):
-                connection.request("POST", f"{path}?{query}" if query else path, body.encode(), headers)
+                target = f"{path}?{address.query}" if address.query else path
+                connection.request("POST", target, body.encode(), headers)
                 with connection.getresponse() as response:
                     content = response.read(_MOST_BYTES)
         except OSError as error:
-            raise Unavailable(f"{host} port {port}: {error.strerror or error}") from error
+            raise Unavailable(address.explain(error)) from error
         except http.client.HTTPException as error:  # its text is the server's, so it is left out
-            raise Unavailable(f"{host} port {port} gave no HTTP answer ({type(error).__name__})") from None
+            raise Unavailable(f"{address} gave no HTTP answer ({type(error).__name__})") from None
         try:
             parsed = json.loads(content)
         except (ValueError, RecursionError):
@@ -99,5 +104,9 @@ class HttpClient:
             response.status,
             _seconds(response.getheader("Retry-After", "").strip()),
             parsed if isinstance(parsed, dict) else {},
-            tuple(filter(None, secrets)),
+            tuple(
+                sorted(
+                    (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True
+                )
+            ),
         )

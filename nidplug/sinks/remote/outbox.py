@@ -3,8 +3,10 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from nidplug.alerts.alert import Alert
+from nidplug.errors import OutputError
 from nidplug.sinks.remote import Destination
 from nidplug.sinks.remote.courier import Courier
 from nidplug.sinks.remote.spool import Spool
@@ -41,6 +43,8 @@ class Outbox:
         try:
             for courier in self.couriers:
                 courier.join()
+            with suppress(OutputError):  # on a full disk it is left for the next start
+                self.spool.trim()
             waiting = self.spool.lengths()
         finally:
             self.spool.close()

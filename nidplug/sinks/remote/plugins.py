@@ -14,6 +14,8 @@ ENTRY_POINTS = "nidplug.sinks"
 class Plugin:
     """Behind the spool like any destination, so that it can neither stall nor crash detection."""
 
+    batch = 100
+
     def __init__(self, setting: str) -> None:
         """`setting` is NAME or NAME=ARGUMENT. Only a sink that is asked for is imported."""
         name, _, argument = setting.partition("=")

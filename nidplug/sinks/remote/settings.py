@@ -1,6 +1,5 @@
 """From the user's settings to an outbox."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,22 +32,23 @@ class Sending:
     ca_file: Path | None
     spool_alerts: int
 
-    def _destinations(self) -> Iterator[Destination]:
-        schema = SCHEMAS[self.send_format]
-        if self.syslog:
-            yield Syslog(self.syslog, self.ca_file, schema)
-        if self.webhook:
-            yield Webhook(self.webhook, self.webhook_token_file, self.ca_file, schema)
-        if self.splunk:
-            yield Splunk(self.splunk, self.splunk_token_file, self.ca_file, schema, self.splunk_index)
-        if self.elasticsearch:
-            yield Elasticsearch(
-                self.elasticsearch, self.elasticsearch_token_file, self.ca_file, self.elasticsearch_index
-            )
-        yield from map(Plugin, self.sink or ())
+    @property
+    def servers(self) -> list[str]:
+        """The names of those that are set."""
+        return [name for name in ("syslog", "webhook", "splunk", "elasticsearch") if getattr(self, name)]
+
+    def server(self, name: str) -> Syslog | Webhook | Splunk | Elasticsearch:
+        url, schema = getattr(self, name), SCHEMAS[self.send_format]
+        if name == "syslog":
+            return Syslog(url, self.ca_file, schema)
+        if name == "webhook":
+            return Webhook(url, self.webhook_token_file, self.ca_file, schema)
+        if name == "splunk":
+            return Splunk(url, self.splunk_token_file, self.ca_file, schema, self.splunk_index)
+        return Elasticsearch(url, self.elasticsearch_token_file, self.ca_file, self.elasticsearch_index)
 
     def open(self, folder: Path | None, updates: bool, patience: float) -> Outbox:
-        destinations = list(self._destinations())
+        destinations: list[Destination] = [*map(self.server, self.servers), *map(Plugin, self.sink or ())]
         if len({destination.name for destination in destinations}) < len(destinations):
             raise OutputError("each --sink may be named only once")
         if folder:

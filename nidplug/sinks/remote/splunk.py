@@ -18,7 +18,7 @@ _EVENT_FAULTS = (6, 12, 13, 15)
 
 
 class Splunk:
-    name = "splunk"
+    name, batch = "splunk", 500
 
     def __init__(
         self, url: str, token_file: Path | None, ca_file: Path | None, schema: Schema, index: str | None
@@ -27,7 +27,8 @@ class Splunk:
         self._client = HttpClient(self.name, url, token, "Splunk {}".format, ca_file)
         if not token.read():
             raise OutputError(f"--splunk needs a token: {token.hint}")
-        path = self._client.address.path.rstrip("/")
+        self.address = self._client.address
+        path = self.address.path.rstrip("/")
         self._path = path if "/services/collector" in path else f"{path}/services/collector/event"
         self._schema = schema
         self._about = {"host": socket.gethostname(), "source": "nidplug", "sourcetype": "nidplug:alert"}

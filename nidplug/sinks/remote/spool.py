@@ -2,12 +2,12 @@
 
 import json
 import logging
+import os
 import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert, Sample
@@ -19,10 +19,11 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 NAME = "nidplug.spool"
+_SPARE_BYTES, _PAGE_BYTES = 1 << 20, 4096
 # AUTOINCREMENT never gives a number twice, so a receipt for an old state can't remove a newer one.
 _SET_UP = f"""
-PRAGMA auto_vacuum = FULL;
-PRAGMA journal_mode = TRUNCATE;
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_size_limit = {_SPARE_BYTES};
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS waiting (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -39,10 +40,28 @@ INSERT OR REPLACE INTO waiting (destination, id, severity, is_new, alert) VALUES
     :destination, :id, :severity,
     :is_new OR EXISTS (SELECT 1 FROM waiting WHERE destination = :destination AND id = :id AND is_new), :alert
 )"""
+_PUT_LAST = """
+INSERT OR REPLACE INTO waiting (destination, id, severity, is_new, alert)
+SELECT destination, id, severity, is_new, alert FROM waiting WHERE number = ?"""
 _DROP = """
 DELETE FROM waiting WHERE number IN (
     SELECT number FROM waiting WHERE destination = ? ORDER BY is_new, severity, number LIMIT ?
 )"""
+
+
+def _reserve(database: sqlite3.Connection, path: Path) -> None:
+    """Free pages in the file and room in its journal, so that alerts still leave a sensor whose disk is full."""
+    with suppress(sqlite3.OperationalError, OSError):
+        if _spare_pages(database) < 0:
+            database.execute(f"CREATE TABLE IF NOT EXISTS spare AS SELECT zeroblob({_SPARE_BYTES})")
+        database.execute("DROP TABLE IF EXISTS spare")
+        with path.with_name(f"{NAME}-journal").open("r+b") as journal:
+            os.posix_fallocate(journal.fileno(), 0, _SPARE_BYTES)
+
+
+def _spare_pages(database: sqlite3.Connection) -> int:
+    """Free pages beyond the reserve."""
+    return int(database.execute("PRAGMA freelist_count").fetchone()[0]) - _SPARE_BYTES // _PAGE_BYTES
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
@@ -51,11 +70,14 @@ def _connect(path: Path | None) -> sqlite3.Connection:
     database = sqlite3.connect(path or ":memory:", timeout=0, check_same_thread=False)
     try:
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("PRAGMA journal_mode = PERSIST")
         if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
             raise OutputError(f"{path} is from a newer nidplug: upgrade, or move it away")
         if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError("it fails SQLite's check")
         database.executescript(_SET_UP)
+        if path:
+            _reserve(database, path)
     except BaseException:
         database.close()
         raise
@@ -109,18 +131,25 @@ class Spool:
             return self._lengths()
 
     def add(self, destinations: Iterable[str], alerts: Sequence[Alert]) -> None:
-        """On disk when it returns. A later state of an incident takes the place of one that still waits."""
+        """On disk when it returns. A later state of an incident takes the place of one that still waits.
+
+        The bound falls on what was there before: `score` adds all its alerts at once, and a live server takes them.
+        """
+        self.trim()
         rows = [
             {
                 "id": alert.id,
                 "severity": SEVERITIES.index(alert.severity),
                 "is_new": alert.is_new,
-                "alert": json.dumps(asdict(alert)),
+                "alert": json.dumps(alert, default=vars),
             }
             for alert in alerts
         ]
         with self._transaction() as database:
             database.executemany(_ADD, (row | {"destination": name} for name in destinations for row in rows))
+
+    def trim(self) -> None:
+        with self._transaction() as database:
             excess = self._excess()
             database.executemany(_DROP, excess.items())
         self.dropped += excess.total()
@@ -153,6 +182,12 @@ class Spool:
     def remove(self, numbers: Iterable[int]) -> None:
         with self._transaction() as database:
             database.executemany("DELETE FROM waiting WHERE number = ?", zip(numbers))
+            if (spare := _spare_pages(database)) > 0:
+                database.executescript(f"PRAGMA incremental_vacuum({spare})")  # `execute` frees only one page
+
+    def put_last(self, numbers: Iterable[int]) -> None:
+        with self._transaction() as database:
+            database.executemany(_PUT_LAST, zip(numbers))
 
     def close(self) -> None:
         with self._lock:

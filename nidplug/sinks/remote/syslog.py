@@ -14,27 +14,38 @@ from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
 from nidplug.sinks.fields import iso_time
 from nidplug.sinks.remote import TIMEOUT_SECONDS, BadBatch, Receipt, Unavailable
-from nidplug.sinks.remote.address import Address, verifying_tls
+from nidplug.sinks.remote.address import Address
 from nidplug.sinks.schema_file import Schema
 
 _LOCAL0 = 16
 _SEVERITIES = {"critical": 2, "high": 3, "medium": 4, "low": 5}  # crit, err, warning, notice
 _DATAGRAM_BYTES = 2048  # what a receiver should accept
-_DATAGRAM_GAP_SECONDS, _REFUSAL_SECONDS, _GOODBYE_SECONDS = 0.001, 0.1, 2.0
+_BURST, _BURST_GAP_SECONDS = 4, 0.001
+_REFUSAL_SECONDS, _GOODBYE_SECONDS = 0.1, 2.0
 
 
 def _header_field(text: str, longest: int) -> str:
     return re.sub(r"[^!-~]", "_", text)[:longest] or "-"
 
 
+def _hear(connection: socket.socket, seconds: float) -> bytes | None:
+    """None for silence, and no bytes for a close."""
+    connection.settimeout(seconds)
+    try:
+        return connection.recv(1)
+    except TimeoutError:
+        return None
+    finally:
+        connection.settimeout(TIMEOUT_SECONDS)
+
+
 class Syslog:
-    name = "syslog"
+    name, batch = "syslog", 1000
 
     def __init__(self, url: str, ca_file: Path | None, schema: Schema) -> None:
-        self._address = Address.parse(self.name, url, {"tls": 6514, "tcp": 514, "udp": 514})
-        if self._address.path.strip("/") or self._address.query:
+        self.address = Address.parse(self.name, url, {"tls": 6514, "tcp": 514, "udp": 514}, ca_file)
+        if self.address.path.strip("/") or self.address.query:
             raise OutputError("--syslog takes nothing after the port")
-        self._tls = verifying_tls(ca_file) if self._address.scheme == "tls" else None
         self._schema, self._hostname = schema, _header_field(socket.gethostname(), 255)
 
     def _message(self, alert: Alert) -> bytes:
@@ -45,14 +56,14 @@ class Syslog:
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
         try:
-            (self._datagrams if self._address.scheme == "udp" else self._stream)(alerts)
+            (self._datagrams if self.address.scheme == "udp" else self._stream)(alerts)
         except OSError as error:
-            why = f"{self._address.host} port {self._address.port}: {error.strerror or error}"
-            raise (BadBatch if error.errno == errno.EMSGSIZE else Unavailable)(why) from error
+            kind = BadBatch if error.errno == errno.EMSGSIZE else Unavailable
+            raise kind(self.address.explain(error)) from error
         return Receipt()
 
     def _datagrams(self, alerts: Sequence[Alert]) -> None:
-        found = socket.getaddrinfo(self._address.host, self._address.port, type=socket.SOCK_DGRAM)
+        found = socket.getaddrinfo(self.address.host, self.address.port, type=socket.SOCK_DGRAM)
         for family, kind, _, _, address in found:
             try:
                 with socket.socket(family, kind) as sender:
@@ -69,28 +80,23 @@ class Syslog:
             message = self._message(alert)
             if len(message) > _DATAGRAM_BYTES:
                 message = self._message(replace(alert, uids=alert.uids[:1]))
-            sender.settimeout(TIMEOUT_SECONDS)
             sender.send(message)
-            # Listening hears of a closed port, and keeps a burst from overrunning the receiver.
-            sender.settimeout(_DATAGRAM_GAP_SECONDS if number < len(alerts) else _REFUSAL_SECONDS)
-            with suppress(TimeoutError):
-                sender.recv(1)
+            if number % _BURST == 0:  # or the receiver is overrun
+                _hear(sender, _BURST_GAP_SECONDS)
+        _hear(sender, _REFUSAL_SECONDS)  # raises if the port is reported closed
 
     def _stream(self, alerts: Sequence[Alert]) -> None:
         """Syslog has no receipts. The nearest is a clean close: a server that left data unread resets instead."""
-        host, frames = (
-            self._address.host,
-            [b"%d %b" % (len(text), text) for text in map(self._message, alerts)],
-        )
-        with (
-            socket.create_connection((host, self._address.port), TIMEOUT_SECONDS) as plain,
-            self._tls.wrap_socket(plain, server_hostname=host) if self._tls else plain as connection,
-        ):
-            connection.sendall(b"".join(frames))
+        with self.address.connect() as connection:
+            # A relay with nothing behind it closes cleanly too, but without waiting for us.
+            if _hear(connection, _REFUSAL_SECONDS) is not None:
+                raise Unavailable(f"{self.address} hung up or spoke first, which a syslog receiver doesn't")
+            connection.sendall(b"".join(b"%d %b" % (len(text), text) for text in map(self._message, alerts)))
             connection.settimeout(_GOODBYE_SECONDS)
             with suppress(TimeoutError, ssl.SSLEOFError):  # not every server returns a goodbye
                 if isinstance(connection, ssl.SSLSocket):
                     connection.unwrap()
                 else:
                     connection.shutdown(socket.SHUT_WR)
-                connection.recv(1)
+                if _hear(connection, _GOODBYE_SECONDS):
+                    raise Unavailable(f"{self.address} answered, which a syslog receiver doesn't")

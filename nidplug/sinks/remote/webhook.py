@@ -13,15 +13,15 @@ from nidplug.sinks.schema_file import Schema
 
 
 class Webhook:
-    name = "webhook"
+    name, batch = "webhook", 100
 
     def __init__(self, url: str, token_file: Path | None, ca_file: Path | None, schema: Schema) -> None:
         self._client = HttpClient(self.name, url, Token(self.name, token_file), "Bearer {}".format, ca_file)
-        self._schema = schema
+        self.address, self._schema = self._client.address, schema
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
         body = json.dumps(list(map(self._schema, alerts)))
-        answer = self._client.post(self._client.address.path or "/", "application/json", body)
+        answer = self._client.post(self.address.path or "/", "application/json", body)
         if answer.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
             raise BadBatch(answer.describe())
         answer.require_success()
