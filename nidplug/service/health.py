@@ -3,7 +3,7 @@
 import time
 
 from nidplug.service.pipeline import Pipeline
-from nidplug.service.status import STATUS_SECONDS
+from nidplug.service.vitals import SILENT_SECONDS
 from nidplug.sinks.remote.outbox import Outbox
 from nidplug.text import counted
 
@@ -15,9 +15,10 @@ def problems(pipeline: Pipeline, outbox: Outbox | None) -> list[str]:
     vitals, now, found = pipeline.vitals, time.monotonic(), []
     if now - vitals.ticked_at > STALLED_SECONDS:
         found.append(f"the loop has not turned for {now - vitals.ticked_at:,.0f} s")
-    if now - vitals.fed_at > STATUS_SECONDS:
+    if now - vitals.fed_at > SILENT_SECONDS:
         found.append(f"no flows for {(now - vitals.fed_at) / 60:,.0f} min")
-    found += vitals.late()
+    else:
+        found += vitals.late()
     if waiting := pipeline.waiting:
         found.append(f"an output can't be written, with {counted(waiting, 'alert')} waiting")
     if pipeline.checkpoint.failing:

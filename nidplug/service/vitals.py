@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from nidplug.flows import Flows
 
 MOST_LAG_SECONDS = 900.0  # Zeek itself may hold an idle connection back for five minutes
+SILENT_SECONDS = 300.0
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Vitals:
     fed_at: float = field(default_factory=time.monotonic)
     lags: dict[str, float] = field(default_factory=dict)
     """By source: how long ago its newest flow had ended, when it last gave flows."""
+    heard_at: dict[str, float] = field(default_factory=dict)
+    """By source: when it last gave flows."""
     time_batch: Callable[[float], None] = lambda _: None
     _newest: dict[str, float] = field(default_factory=dict)
 
@@ -35,10 +38,14 @@ class Vitals:
         # One flow dated next year must not hide all lag until then.
         self._newest[source] = max(self._newest.get(source, 0.0), min(end, now))
         self.lags[source] = max(now - self._newest[source], 0.0)
+        self.heard_at[source] = time.monotonic()
 
     def late(self) -> list[str]:
-        return [
-            f"flows from {source} are {lag / 60:,.0f} min old when scored"
-            for source, lag in self.lags.copy().items()
-            if lag > MOST_LAG_SECONDS
-        ]
+        """Of each source that has given flows, so that a busy one can't hide a dead one."""
+        found, now = [], time.monotonic()
+        for source, heard_at in self.heard_at.copy().items():
+            if now - heard_at > SILENT_SECONDS:
+                found.append(f"no flows from {source} for {(now - heard_at) / 60:,.0f} min")
+            elif (lag := self.lags[source]) > MOST_LAG_SECONDS:
+                found.append(f"flows from {source} are {lag / 60:,.0f} min old when scored")
+        return found

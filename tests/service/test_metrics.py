@@ -1,5 +1,6 @@
 import shutil
 import socket
+import subprocess
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +43,11 @@ def test_the_metrics_and_the_health_check_follow_a_real_service(tmp_path):
         assert 0 < seen["drift"] < 1
         assert any(name.startswith(f"info cpu {model.name}") for name in seen)
 
+        if shutil.which("promtool"):
+            subprocess.run(
+                ["promtool", "check", "metrics"], input=get(port, "/metrics")[1], text=True, check=True
+            )
+
         status, said = get(port, "/health")
         assert (status, seen["healthy"], get(port, "/")[0]) == (503, 0, 404)
         assert said.endswith("min old when scored\ncan't send to webhook\n")
@@ -71,10 +77,15 @@ def test_health_tells_of_silence_a_stall_and_lag_until_they_end(scorer, tmp_path
     pipeline.score(live, [flows_of([row()], tmp_path)])
     pipeline.vitals.fed_at -= 600
     pipeline.vitals.ticked_at -= 600
-    assert [problem.split()[1] for problem in problems(pipeline, None)] == ["loop", "flows", "from"]
+    assert [problem.split()[1] for problem in problems(pipeline, None)] == ["loop", "flows"]
+    pipeline.vitals.fed_at += 600
+    assert problems(pipeline, None)[1].startswith("flows from sensor are")
     pipeline.vitals.ticked_at = time.monotonic()
     pipeline.score(live, [flows_of([row(ts=time.time())], tmp_path)])
     assert problems(pipeline, None) == []
+    pipeline.vitals.heard_at["sensor"] -= 600
+    pipeline.score(pipeline.detector("busy"), [flows_of([row(ts=time.time())], tmp_path)])
+    assert problems(pipeline, None) == ["no flows from sensor for 10 min"]
 
 
 def test_zeeks_drops_are_counted_once(tmp_path):
