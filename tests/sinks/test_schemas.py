@@ -1,12 +1,16 @@
 import json
+import os
 import subprocess
 import sys
+from datetime import datetime
+from ipaddress import ip_address
+from pathlib import Path
 
 import jsonschema
 import pytest
+import yaml
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
-from nidplug.alerts.alert import Sample
 from nidplug.alerts.behaviours import BEHAVIOURS
 from nidplug.sinks import ocsf
 from nidplug.sinks.attack import TECHNIQUES
@@ -14,15 +18,11 @@ from nidplug.sinks.ecs import to_ecs
 from nidplug.sinks.schema_file import SchemaFile
 from tests.support.logs import row, save, scan, tsv
 from tests.support.program import alerts_in, cli, zeek_rows
-from tests.support.siem import alert
+from tests.support.siem import MANY, PING6, alert
 from tests.support.zeek import needs_zeek
 
-PING6 = {
-    "proto": "icmp",
-    "dst_port": None,
-    "sample": Sample("C0", "2001:db8::1", 128, "2001:db8::2", 129, "icmp"),
-}
-MANY = {"src": None, "dst": None, "dst_port": None, "proto": None, "label": "Mine", "technique": None}
+ECS_FIELDS = os.environ.get("NIDPLUG_TEST_ECS")
+ODD = (MANY, PING6, {"dst": None}, {"is_new": False}, {"proto": "unknown_transport"})
 
 
 def records(path):
@@ -40,10 +40,30 @@ def test_findings_are_valid_ocsf(office_log, tmp_path):
     cli("score", office_log, "--ocsf", tmp_path / "ocsf.jsonl")
     found = records(tmp_path / "ocsf.jsonl")
     assert len(found) == 4
-    odd = (MANY, PING6, {"dst": None}, {"is_new": False}, {"proto": "unknown_transport"})
-    for finding in [*found, *(ocsf.to_ocsf(alert(**changes)) for changes in odd)]:
+    for finding in [*found, *(ocsf.to_ocsf(alert(**changes)) for changes in ODD)]:
         validator.validate(finding)
     assert not validator.is_valid(found[0] | {"time": 1.5})
+
+
+def leaves(record, prefix=""):
+    for key, value in record.items():
+        yield from leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+@pytest.mark.skipif(not ECS_FIELDS, reason="NIDPLUG_TEST_ECS names no generated/ecs/ecs_flat.yml")
+def test_documents_are_valid_ecs():
+    fields = yaml.safe_load(Path(ECS_FIELDS).read_text())
+    checks = {"date": datetime.fromisoformat, "ip": ip_address, "long": lambda value: type(value) is int}
+    for changes in (*ODD, *({"technique": technique} for technique in TECHNIQUES)):
+        document = to_ecs(alert(**changes))
+        del document["nidplug"]
+        for name, value in leaves(document):
+            field = fields[name]
+            assert isinstance(value, list) == ("array" in field["normalize"]), name
+            allowed = [choice["name"] for choice in field.get("allowed_values", ())]
+            for item in value if isinstance(value, list) else [value]:
+                assert checks.get(field["type"], lambda text: isinstance(text, str))(item), name
+                assert item in allowed or not allowed, name
 
 
 def test_a_findings_values():

@@ -38,6 +38,12 @@ _ALERT = Alert(
     subject="from 10.0.0.1",
     is_new=True,
 )
+PING6 = {
+    "proto": "icmp",
+    "dst_port": None,
+    "sample": Sample("C0", "2001:db8::1", 128, "2001:db8::2", 129, "icmp"),
+}
+MANY = {"src": None, "dst": None, "dst_port": None, "proto": None, "label": "Mine", "technique": None}
 
 
 def alert(number=0, **changes):
