@@ -7,6 +7,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # Where SciPy is installed, numba imports it just to see if it has BLAS, which no kernel uses: 0.1 s and 30 MB.
 _BLAS = "scipy.linalg.cython_blas"
@@ -27,6 +30,24 @@ def kernel(function: F) -> F:
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return cast(F, compiled)
+
+
+AHEAD = 12
+"""Rows: about the time that memory takes to answer."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def fetch(_: Any, table: Any, offset: Any) -> Any:
+    """In a kernel, starts to load the byte at this offset of a large table, which a later row will need."""
+
+    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> None:
+        start = context.make_array(table)(context, builder, arguments[0]).data
+        address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, *map(cgutils.int32_t, (1, 3, 1))])  # to write, in every cache, as data
+
+    return numba.void(table, numba.int64), generate
 
 
 def inlined(function: F) -> F:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.jit import kernel
+from nidplug.jit import AHEAD, fetch, kernel
 
 WAYS = 8
 _MAX_CREDIT = 15
@@ -27,6 +27,9 @@ def _claim(
 ) -> int:
     sets, evictions = len(index), 0
     for row, key in enumerate(keys):
+        soon = ((keys[min(row + AHEAD, len(keys) - 1)] >> 16) & (sets - 1)) * index.strides[0]
+        for part in (0, 64, 127):
+            fetch(index, soon + part)
         at = (key >> 16) & (sets - 1)
         way, credit = -1, np.int64(credits[row]).item()
         for candidate in range(WAYS):

@@ -197,20 +197,20 @@ class Incidents:
 
     def _flag(self, records: Records, features: Features, verdicts: Verdicts) -> Records:
         rows = np.flatnonzero(verdicts.classes)
-        labels = self._majority.steadied(records[rows], self._label_of[verdicts.classes[rows]])
+        flows = records.take(rows)  # many times quicker than indexing, for records
+        labels = self._majority.steadied(flows, self._label_of[verdicts.classes[rows]])
         if self._site.allowlist:
-            wanted = ~allowed(self._site.allowlist, records[rows], labels, self.labels)
+            wanted = ~allowed(self._site.allowlist, flows, labels, self.labels)
             self.allowed += len(rows) - int(wanted.sum())
-            rows, labels = rows[wanted], labels[wanted]
-        to_inside = self._site.inside(records["dst"][rows], records["local_resp"][rows])
-        within = to_inside & self._leaves_site[labels]
-        from_inside = self._site.inside(records["src"][rows], records["local_orig"][rows])
+            rows, flows, labels = rows[wanted], flows.compress(wanted), labels[wanted]
+        within = self._site.inside(flows["dst"], flows["local_resp"]) & self._leaves_site[labels]
+        from_inside = self._site.inside(flows["src"], flows["local_orig"])
         least = np.where(within, self._least_within[labels] * from_inside, self._least[labels])
         self.kept_inside += int((least == 0).sum())
         kept = least > 0
         rows, labels, least = rows[kept], labels[kept], least[kept]
         from_inside, within = from_inside[kept], within[kept]
-        src, dst = records["src"][rows], records["dst"][rows]
+        flows = flows.compress(kept)
 
         flagged = np.empty(len(rows), _FLAGGED)
         flagged["row"], flagged["score"] = rows, verdicts.scores[rows]
@@ -222,7 +222,7 @@ class Incidents:
         flagged["by_victim"] = by_victim = (
             self._about_victim[labels] | within | (focused & ~from_inside & ~self._leaves_site[labels])
         )
-        host = np.where(by_victim[:, None], dst, src)
+        host = np.where(by_victim[:, None], flows["dst"], flows["src"])
         flagged["slot"], flagged["fresh"] = self.slots.claim(
             digest(labels * 4 + within * 2 + by_victim, *host.T)
         )

@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import logging
+import os
 import sys
 from typing import Any
 
@@ -61,6 +62,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         # Imports make a great many objects and no garbage, so collecting would only slow the start and the exit.
         gc.disable()
+        # Nothing here uses numpy's BLAS, whose threads spin on every core for a while when it loads.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return importlib.import_module(_COMMANDS[cmd_name][0]).command if cmd_name in _COMMANDS else None
         finally:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.flows import Records
-from nidplug.jit import kernel
+from nidplug.jit import AHEAD, fetch, kernel
 from nidplug.slots import Slots
 
 STATISTICS = (
@@ -53,6 +53,9 @@ def _roll(
     out: NDArray[np.float32],
 ) -> None:
     for row, slot in enumerate(slots):
+        soon = slots[min(row + AHEAD, len(slots) - 1)] * entries.itemsize
+        fetch(entries, soon)
+        fetch(entries, soon + entries.itemsize - 1)
         if interim[row]:  # judged as if it ended now, but on a copy in the spare last slot
             if fresh[row]:
                 entries[slot]["clock"] = -np.inf

@@ -8,22 +8,24 @@ from numpy.typing import NDArray
 
 from nidplug.jit import kernel
 
-_TILE = 64  # flows transposed at a time, so that both sides stay in the cache
+_CACHE_LINE = 16  # in values
 
 
 @kernel
 def _rescale(
     logs: NDArray[np.float32], low: NDArray[np.float32], gain: NDArray[np.float32], out: NDArray[np.float32]
 ) -> None:
-    for start in range(0, len(out), _TILE):
+    for feature, column in enumerate(logs):  # apart from the transposing, so that both are vectorised
+        least, factor = low[feature], gain[feature]
+        for row in range(len(out)):
+            column[row] = min(max((column[row] - least) * factor, np.float32(0)), np.float32(1))
+    for row in range(len(out)):
         for feature in range(len(logs)):
-            for row in range(start, min(start + _TILE, len(out))):
-                scaled = (logs[feature, row] - low[feature]) * gain[feature]
-                out[row, feature] = min(max(scaled, np.float32(0)), np.float32(1))
+            out[row, feature] = logs[feature, row]
 
 
-def _log1p(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    logs = values + np.float32(1)
+def _log1p(values: NDArray[np.float32], out: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
+    logs: NDArray[np.float32] = np.add(values, np.float32(1), out=out)
     np.log(logs, out=logs)  # numpy vectorises log on more CPUs than log1p
     return logs
 
@@ -46,5 +48,8 @@ class Scaling:
         # A feature that never varied in training has untrained weights, so it must stay silent.
         gain = np.divide(1, span, out=np.zeros_like(span), where=span > 0)
         out = np.empty(values.shape[::-1], np.float32)
-        _rescale(np.ascontiguousarray(_log1p(values)), low, gain, out)
+        # An odd number of cache lines to a feature, or the features of one flow would all compete for one.
+        logs = np.empty((len(values), (len(out) // _CACHE_LINE + 1 | 1) * _CACHE_LINE), np.float32)
+        _log1p(values, logs[:, : len(out)])
+        _rescale(logs, low, gain, out)
         return out

@@ -11,6 +11,7 @@ from nidplug import flows
 from nidplug.addresses import parse_addresses
 from nidplug.arrays import codes_of, from_numpy, string_buffers, to_numpy
 from nidplug.flows import FLOW, MAX_UID_BYTES, STATES, Flows, Records, service_kind
+from nidplug.sources.blocks import POOL
 from nidplug.sources.details import to_details
 
 _AMOUNTS = (
@@ -95,7 +96,8 @@ def _turn_back(records: Records, history: pa.StringArray) -> None:
 
 def to_flows(table: pa.Table, reject: Callable[[int, str], None], detailed: bool = False) -> Flows:
     """The table's sound rows. `reject` is told the index of each other row, and what is wrong with it."""
-    column = {name: pa.concat_arrays(table[name].chunks) for name in table.column_names if name in TYPES}
+    table = table.combine_chunks(POOL)
+    column = {name: table[name].chunk(0) for name in table.column_names if name in TYPES}
     records = np.zeros(table.num_rows, FLOW)
     faults: dict[str, tuple[NDArray[np.bool_], str]] = {}
 
