@@ -89,7 +89,7 @@ function row(c: connection, i: Conn::Info, interim: bool): string
 	{
 	local id = c$id;
 
-	return cat_sep("\t", "-", i$ts, i$uid, id$orig_h, id$orig_p as count, id$resp_h, id$resp_p as count, i$proto,
+	return cat_sep("\t", "-", i$ts, i$uid, id$orig_h, port_to_count(id$orig_p), id$resp_h, port_to_count(id$resp_p), i$proto,
 	    i?$service ? i$service : "-", i?$duration ? cat(i$duration / 1sec, "\t", i$orig_bytes, "\t", i$resp_bytes) : "-\t-\t-",
 	    i$conn_state, i?$local_orig ? ( i$local_orig ? "T" : "F" ) : "-", i?$local_resp ? ( i$local_resp ? "T" : "F" ) : "-",
 	    i?$orig_pkts ? i$orig_pkts : 0, i?$orig_pkts ? i$orig_ip_bytes : 0, i?$orig_pkts ? i$resp_pkts : 0, i?$orig_pkts ? i$resp_ip_bytes : 0,

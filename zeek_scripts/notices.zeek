@@ -75,6 +75,12 @@ hook Notice::policy(n: Notice::Info) &priority=20
 		delete n$p;
 	}
 
+# to_port knows only TCP, UDP and ICMP.
+function port_of(text: string): port
+	{
+	return ends_with(text, "/unknown") ? 0/unknown : to_port(text);
+	}
+
 function raise(a: Alert)
 	{
 	raising = vector(a);
@@ -82,7 +88,7 @@ function raise(a: Alert)
 	# Offline, verdicts lag the capture's clock by chance, so suppression by host would vary from run to run.
 	NOTICE(Notice::Info($note=notes[a$note], $ts=double_to_time(to_double(a$ts)), $msg=a$msg, $sub=a$label,
 	    $n=a$flows, $uid=a$uid, $identifier=offline ? a$id : cat(a$label, " ", a$subject),
-	    $id=conn_id($orig_h=to_addr(a$orig_h), $orig_p=to_port(a$orig_p), $resp_h=to_addr(a$resp_h), $resp_p=to_port(a$resp_p))));
+	    $id=conn_id($orig_h=to_addr(a$orig_h), $orig_p=port_of(a$orig_p), $resp_h=to_addr(a$resp_h), $resp_p=port_of(a$resp_p))));
 
 	raising = vector();
 	}

@@ -46,6 +46,15 @@ def test_a_scan_lands_in_zeeks_own_notice_log(pcap, port, tmp_path):
     assert 0 <= float(notice["ts"]) - float(flow["ts"]) < 1
 
 
+def test_an_incident_without_ports_is_a_notice_too(port, tmp_path):
+    sweep = Pcap()
+    for number in range(1, 200):
+        sweep.ip(number / 1000, SCANNER, f"10.9.1.{number}", 253, b"")
+    read_pcap(sweep.save(tmp_path / "sweep.pcap"), tmp_path, port)
+    [notice] = zeek_rows(tmp_path / "notice.log")
+    assert (notice["note"], notice["src"], notice["proto"]) == ("Nidplug::Scan", SCANNER, "unknown_transport")
+
+
 def test_the_sites_notice_policy_applies(pcap, port, tmp_path):
     (tmp_path / "site.zeek").write_text(
         "hook Notice::policy(n: Notice::Info) { n$sub = n$identifier; n$suppress_for = 7sec; }"
