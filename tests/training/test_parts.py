@@ -11,6 +11,7 @@ from nidplug_engines.networks.glt import Glt, GltConfig
 from nidplug_training import fit
 from nidplug_training.captures import Capture, count_classes
 from nidplug_training.dataset import Dataset
+from nidplug_training.distil import spliced
 from nidplug_training.labels import class_of
 from nidplug_training.losses import power_smoothed
 from nidplug_training.metrics import confusion, measure
@@ -115,3 +116,14 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train("broken")
     assert train("broken") == unbroken
+
+
+def test_a_spliced_window_mixes_whole_contexts_and_keeps_a_new_hosts_zeros():
+    windows = np.full((2, 10, len(NAMES)), 0.25, np.float16)
+    windows[1, :7], windows[1, 7:] = 0, 0.75
+    mixed = spliced(windows, NAMES, 400, np.random.default_rng(0))
+    assert set(mixed.any(2).sum(1).tolist()) == {3, 10}
+    contexts = mixed[:, -3:, NAMES.index("channel_flows") :].reshape(400, 3, 5, -1)
+    assert (contexts == contexts[:, :1, :, :1]).all()
+    assert 0.3 < np.mean(contexts.min((1, 2, 3)) != contexts.max((1, 2, 3))) < 0.5  # half the pairs are alike
+    assert (mixed[:, -2, 0] != mixed[:, -1, 0]).any()

@@ -12,6 +12,7 @@ import torch
 from nidplug.errors import InputError
 from nidplug.features.scaling import Scaling
 from nidplug.features.sets import learnable
+from nidplug.features.stream import FEATURE_SET
 from nidplug.flows import DETAIL, FROM_PACKAGE
 from nidplug.model import Model
 from nidplug_engines.engine import WEIGHTS, Floats
@@ -143,8 +144,13 @@ def train(captures: Sequence[Capture], settings: Settings, base: Model | None, w
     torch.manual_seed(settings.seed)
     traffic = dataset.sample(settings.most_examples // 2, settings.seed)
     met = traffic.examples(VALIDATION, scaling)
+    spliceable = names if feature_set == FEATURE_SET else ()
     screen = distil(
-        learnt.predict, (examples, traffic.examples(TRAIN, scaling)), met + validation, settings.seed
+        learnt.predict,
+        (examples, traffic.examples(TRAIN, scaling)),
+        met + validation,
+        settings.seed,
+        spliceable,
     )
     band, screening = choose_band(
         learnt.predict, screen, met if len(met) >= 2000 else met + validation, threshold
