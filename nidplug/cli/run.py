@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 from contextlib import ExitStack, closing
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,9 +86,7 @@ def command(
     site = Site.configured(local_nets, allowlist, scorer.model.classes)
     # Compiling the kernels takes seconds on a first run, and no live flow should wait for that.
     if not scorer.model.needs_details:  # the sample has only the usual columns
-        Detector(scorer).process(next(read_logs([SAMPLE], Tally())))
-    if isinstance(scorer, SamplingScorer):
-        scorer.drift = None  # the sample is not the site's traffic
+        Detector(copy(scorer)).process(next(read_logs([SAMPLE], Tally())))  # a copy, so it isn't counted
     with ExitStack() as stack:
         if out:
             stack.enter_context(held_by_service(out))
