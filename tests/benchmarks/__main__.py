@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md: python -m tests.benchmarks LOGS... [--pcap FILE]..."""
+"""Every figure of docs/performance.md: python -m tests.benchmarks LOGS... [--pcap FILE_OR_FOLDER]..."""
 
 import argparse
 import subprocess
@@ -10,7 +10,9 @@ parser.add_argument("--pcap", action="append", default=[], help="for the figures
 options = parser.parse_args()
 for part in (
     ("files", *options.logs, "--large", "--others"),
-    ("service", *options.logs, *(f"--pcap={path}" for path in options.pcap)),
+    ("service", *options.logs),
+    *([("zeek", *options.pcap)] if options.pcap else []),
+    ("sinks",),
     ("engines",),
 ):
     subprocess.run([sys.executable, "-m", f"tests.benchmarks.{part[0]}", *part[1:]], check=True)

@@ -67,6 +67,31 @@ def compare(size, folder, names):
             )
 
 
+def openvino_beside(size, folder):
+    """The same graph in the other well-kept CPU runtime, where that is installed."""
+    try:
+        import openvino
+    except ImportError:
+        return
+    ours, stored = open_engine("cpu", folder), Checks.read(folder)
+    for precision in ("f32", "bf16"):
+        settings = {"INFERENCE_PRECISION_HINT": precision, "PERFORMANCE_HINT": "LATENCY"}
+        request = openvino.Core().compile_model(folder / GRAPH, "CPU", settings).create_infer_request()
+
+        def run(windows, request=request):
+            return request.infer(windows, share_inputs=True)[0]
+
+        error = np.abs(run(stored.windows) - stored.probabilities).max()
+        for batch in (1, 256):
+            windows = np.resize(stored.windows, (batch, *stored.windows.shape[1:]))
+            theirs = rate(run, windows)
+            print(
+                f"{size}, batch {batch}: OpenVINO in {precision} {theirs:,.0f} windows/s (error {error:.0e}),"
+                f" {theirs / rate(ours.run, windows):.2f} times ONNX Runtime in FP32",
+                flush=True,
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true", help="run the CPU engine even where there is a GPU")
@@ -76,10 +101,12 @@ def main():
     print("| Size | Engine | Start-up, s | Batch | ms a batch | Windows/s | Plain PyTorch | Ratio |")
     print("| --- " * 8 + "|")
     compare("compact", BUILT_IN, names)
+    openvino_beside("compact", BUILT_IN)
     with tempfile.TemporaryDirectory() as scratch:
         folder, windows = Path(scratch), Checks.read(BUILT_IN).windows
         export(Glt(GltConfig(len(NAMES), 6)), screen(len(NAMES), 6), windows, folder)
         compare("paper", folder, names)
+        openvino_beside("paper", folder)
         if "cpu" in names:
             (folder / INT8_GRAPH).write_bytes(quantized((folder / GRAPH).read_bytes(), windows))
             compare("paper, 8-bit", folder, ["cpu"])

@@ -37,41 +37,30 @@ def report(work, flows, ours, peer=None):
     print(f"| {work} | {ours[0]:.2f} | {flows / ours[0]:,.0f} | {ours[1]:,.0f} | {beside} |", flush=True)
 
 
-def others(log, folder):
-    (folder / "rules.toml").write_text('[[rule]]\nlabel = "Scan"\nport = 23\n')
-    outputs = (
-        "--out",
-        folder,
-        "--scores",
-        folder / "s.csv",
-        "--eve",
-        folder / "e",
-        "--report",
-        folder / "r.html",
-    )
-    works = {
-        "`score`, with every output": ("score", log, *outputs),
+# Some flows of each kind of traffic match, so that `retrain` has two classes.
+_RULES = '[[rule]]\nlabel = "Scan"\nport = 23\n[[rule]]\nlabel = "Flood"\nsrc = "11.0.0.0/10"\n'
+
+
+def other_works(log, folder):
+    (folder / "rules.toml").write_text(_RULES)
+    labelled = folder / "labelled"
+    outputs = {"--out": "", "--scores": "s.csv", "--eve": "e", "--report": "r.html"}
+    written = [part for flag, name in outputs.items() for part in (flag, folder / name)]
+    return {
+        "`score`, with every output": ("score", log, *written),
         "`score --no-screen`": ("score", log, "--no-screen"),
         **{
             f"`features --set {name}`": ("features", log, "--set", name)
             for name in ("nidplug", "nsl-kdd", "unsw-nb15")
         },
-        "`label`": (
-            "label",
-            log,
-            "--rules",
-            folder / "rules.toml",
-            "--rest",
-            "benign",
-            "--out",
-            folder / "labelled",
-        ),
-        "`evaluate`": ("evaluate", folder / "labelled"),
+        "`label`": ("label", log, "--rules", folder / "rules.toml", "--rest", "benign", "--out", labelled),
+        "`evaluate`": ("evaluate", labelled),
         "`calibrate`": ("calibrate", log, "--alerts-per-day", 1e6, "--out", folder / "calibrated"),
+        "`retrain --epochs 1`": ("retrain", labelled, "--epochs", 1, "--out", folder / "model"),
     }
-    for work, arguments in works.items():
-        report(work, FLOWS, measure(*NIDPLUG, *arguments, runs=1))
 
+
+def api_seconds(log):
     from zat.log_to_dataframe import LogToDataFrame
 
     import nidplug
@@ -80,9 +69,20 @@ def others(log, folder):
     model.score(frame[:1000])
     started = time.perf_counter()
     model.score(frame)
-    print(
-        f"| the Python API, on ZAT's DataFrame | {(took := time.perf_counter() - started):.2f} | {FLOWS / took:,.0f} |"
-    )
+    return time.perf_counter() - started
+
+
+def others(logs):
+    """Flows a second and MB of the other commands, on each kind of traffic."""
+    print(f"\n| Work | {' | '.join(logs)} |")
+    with tempfile.TemporaryDirectory() as name:
+        works = [other_works(log, Path(tempfile.mkdtemp(dir=name))) for log in logs.values()]
+        for work in works[0]:
+            results = (measure(*NIDPLUG, *each[work], runs=1) for each in works)
+            cells = (f"{FLOWS / seconds:,.0f} ({memory:,.0f} MB)" for seconds, memory in results)
+            print(f"| {work} | {' | '.join(cells)} |", flush=True)
+    cells = (f"{FLOWS / api_seconds(log):,.0f}" for log in logs.values())
+    print(f"| the Python API, on ZAT's DataFrame | {' | '.join(cells)} |\n")
 
 
 def main():
@@ -111,19 +111,20 @@ def main():
         report(
             "`score`, EVE", FLOWS, measure(*NIDPLUG, "score", traffic.write_eve(folder / "eve.json", mixed()))
         )
-        for work, spoofed in (("a scan", False), ("a spoofed flood", True)):
-            path = traffic.write_tsv(
-                folder / "attack.log", traffic.first(traffic.attack(real, spoofed), FLOWS)
+        attacks = {
+            work: traffic.write_tsv(
+                folder / f"{spoofed}.log", traffic.first(traffic.attack(real, spoofed), FLOWS)
             )
-            report(f"`score`, {work}", FLOWS, measure(*NIDPLUG, "score", path), measure(*peer, path, runs=1))
+            for work, spoofed in (("a scan", False), ("a spoofed flood", True))
+        }
+        for work, path in attacks.items():
+            report(f"`score`, {work}", FLOWS, measure(*NIDPLUG, "score", path), measure(*peer, path, runs=2))
         report(
             "`score`, 100 flows",
             100,
             measure(*NIDPLUG, "score", traffic.write_tsv(folder / "small.log", mixed(100))),
         )
         report("`--help`", 0, measure(*NIDPLUG, "--help"))
-        if options.others:
-            others(log, folder)
         if options.large:
             path = traffic.write_tsv(folder / "large.log", mixed(10 * FLOWS))
             report(
@@ -134,6 +135,8 @@ def main():
             )
             traffic.write_tsv(path, traffic.first(traffic.attack(real, True), 10 * FLOWS))
             report("`score`, a flood of 10 million", 10 * FLOWS, measure(*NIDPLUG, "score", path, runs=1))
+        if options.others:
+            others({"mixed traffic": log} | attacks)
 
 
 if __name__ == "__main__":

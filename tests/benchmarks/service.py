@@ -1,12 +1,9 @@
-"""`nidplug run`, and the Zeek package: python -m tests.benchmarks.service LOGS... [--pcap FILE]..."""
+"""`nidplug run`: python -m tests.benchmarks.service LOGS..."""
 
 import argparse
 import os
-import resource
-import subprocess
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +12,7 @@ import zmq
 from nidplug.sources import broker
 from tests.benchmarks import traffic
 from tests.benchmarks.engines import paper_size_rate
-from tests.support.program import endpoints, engine, free_ports, wait_until
-from tests.support.zeek import SCRIPTS, Lab, read_pcap
+from tests.support.program import endpoints, engine, free_ports
 
 FLOWS = 1_000_000
 BATCH = 128  # the Zeek package's batch_size
@@ -100,66 +96,9 @@ def watch(log, folder):
         print(f"--watch, with --scores: {FLOWS / (time.perf_counter() - started):,.0f} flows/s")
 
 
-def zeek_cpu(pcap, folder):
-    """Less Zeek's start-up, which a sensor pays once."""
-
-    def seconds(run, *arguments):
-        times = []
-        for _ in range(7):
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            run(*arguments)
-            times.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-        return min(times)
-
-    def alone(path):
-        subprocess.run(["zeek", "-C", "-r", path], cwd=folder, capture_output=True, check=True)
-
-    from tests.support.packets import Pcap
-
-    empty = Pcap().save(folder / "empty.pcap")
-    with engine(
-        folder / "engine", "--offline-port", port := free_ports(), *endpoints(free_ports()), scores=False
-    ):
-        with_it = seconds(read_pcap, pcap, folder, port) - seconds(read_pcap, empty, folder, port)
-    without = seconds(alone, pcap) - seconds(alone, empty)
-    print(
-        f"Zeek's CPU, {pcap.name}: {without:.2f} s alone, {with_it:.2f} s with nidplug ({with_it / without - 1:+.0%})"
-    )
-
-
-_STAMPS = """
-redef ignore_checksums = T;
-redef tcp_reset_delay = 100msec;
-global logged: table[string] of time;
-event connection_state_remove(c: connection) { logged[c$uid] = current_time(); }
-hook Notice::policy(n: Notice::Info) { piped_exec("cat > delay", fmt("%f", current_time() - logged[n$uid])); }
-"""
-
-
-def notice_delay(folder):
-    (folder / "stamps.zeek").write_text(_STAMPS)
-    with closing(Lab()) as lab, engine(folder / "live", prefix=lab.beside):
-        subprocess.Popen(
-            [*lab.enter, "sh", "-c", f"cd {folder}; exec zeek -i wire {SCRIPTS} stamps.zeek 2> said"]
-        )
-        time.sleep(3)
-        lab.scan(200)
-        delay = wait_until(
-            lambda: (folder / "delay").exists() and (folder / "delay").read_text(), "the notice"
-        )
-    print(f"from an incident's first flow logged to its notice, in live Zeek: {float(delay) * 1000:.0f} ms")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", nargs="+", type=Path)
-    parser.add_argument(
-        "--pcap",
-        action="append",
-        default=[],
-        type=lambda path: Path(path).resolve(),
-        help="needs Zeek and root",
-    )
     options = parser.parse_args()
     real, plain = traffic.real_flows(options.logs), paper_size_rate()
     with tempfile.TemporaryDirectory() as name:
@@ -172,11 +111,6 @@ def main():
                 plain,
             )
         watch(log, folder)
-        (folder := folder / "zeek").mkdir()
-        for pcap in options.pcap:
-            zeek_cpu(pcap, folder)
-        if options.pcap:
-            notice_delay(folder)
 
 
 if __name__ == "__main__":
