@@ -1,6 +1,7 @@
 """Rolls flagged flows up into incidents: one for each behaviour and host."""
 
 import hashlib
+import mmap
 
 import numpy as np
 from numpy.typing import NDArray
@@ -145,7 +146,8 @@ class Incidents:
         self.kept_inside = self.allowed = 0
         """Flagged flows that raised no alert: uploads to and knocks on the site's hosts, and allowlisted ones."""
         self._site, self._majority = site, Majority()
-        self._table = np.zeros(capacity, _INCIDENT)
+        # Few slots are ever used, and with numpy's huge pages each would cost 2 MB.
+        self._table = np.frombuffer(mmap.mmap(-1, capacity * _INCIDENT.itemsize, mmap.MAP_PRIVATE), _INCIDENT)
         self._touched = np.zeros(capacity, np.bool_)
         self._out = np.zeros(64, _INCIDENT)
         self.labels: list[str] = []
