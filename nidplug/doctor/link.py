@@ -2,6 +2,7 @@
 
 import socket
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
@@ -30,30 +31,34 @@ def _is_open(endpoint: str) -> bool:
     return False
 
 
-def _listen(endpoints: Endpoints) -> tuple[set[str], bool]:
-    """The topics that others subscribe to, and whether an engine beats."""
+def _listen(endpoints: Endpoints) -> tuple[set[str], bool] | None:
+    """The topics that others subscribe to, and whether an engine beats. None unless both endpoints are Zeek's."""
     topics: set[str] = set()
-    beats, deadline = False, time.monotonic() + _LISTEN_SECONDS
-    with closing(Bus.joining(endpoints, HEARTBEAT_TOPIC)) as bus:
+    beats, deadline, echo = False, time.monotonic() + _LISTEN_SECONDS, f"nidplug.doctor.{uuid.uuid4()}"
+    # Zeek's proxy passes a subscription made at one endpoint on to the other.
+    with closing(Bus.joining(endpoints, HEARTBEAT_TOPIC)) as bus, closing(Bus.joining(endpoints, echo)):
         while time.monotonic() < deadline:
             time.sleep(0.05)
             topics |= {topic for subscribed, topic in bus.subscriptions() if subscribed}
             beats |= bool(list(bus.messages(100)))
-    return topics, beats
+    return (topics, beats) if echo in topics else None
 
 
 def _probe(endpoints: Endpoints) -> Iterator[Finding]:
-    topics, beats = _listen(endpoints)
-    where, nodes = endpoints.subscribe, sum(topic.startswith(ANSWERS_TOPIC) for topic in topics)
-    if not topics:
+    where = endpoints.subscribe
+    if not (heard := _listen(endpoints)):
         keys = (
             "check that the CURVE keys are Zeek's"
             if endpoints.keys
             else "if Zeek uses CURVE, give --curve-dir"
         )
         fix = f"{keys}; --subscribe is its listen_xpub_endpoint, and --publish its listen_xsub_endpoint"
-        yield Finding("FAIL", "link", f"{where} is open, but no Zeek answers there", fix)
-    elif not nodes:
+        yield Finding(
+            "FAIL", "link", f"{where} is open, but no Zeek answers there and at {endpoints.publish}", fix
+        )
+        return
+    topics, beats = heard
+    if not (nodes := sum(topic.startswith(ANSWERS_TOPIC) for topic in topics)):
         fix = "load the folder that `nidplug zeek-path` prints, as from local.zeek, and restart Zeek"
         yield Finding("FAIL", "link", f"Zeek is at {where}, but no node has the nidplug package", fix)
     else:

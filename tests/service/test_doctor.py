@@ -2,12 +2,16 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+import zmq
 
 from nidplug.doctor import link, permissions, scoring
 from nidplug.model import BUILT_IN
+from nidplug.sources.endpoints import Endpoints
 from tests.support.logs import row, save, tsv
 from tests.support.program import NIDPLUG, cli, endpoints, engine, free_ports, wait_until
 from tests.support.siem import certificate, http_server
@@ -109,6 +113,18 @@ def test_a_closed_port_only_warns_but_another_program_fails(tmp_path, monkeypatc
     assert findings(cli("doctor", *settings).stdout)["link"] == "warn"
     with socket.create_server(("127.0.0.1", port)):
         assert findings(cli("doctor", *settings).stdout)["link"] == "FAIL"
+
+
+def test_both_endpoints_must_be_the_proxys(monkeypatch):
+    monkeypatch.setattr(link, "_LISTEN_SECONDS", 0.2)
+    with zmq.Context.instance().socket(zmq.SUB) as node:
+        endpoint = f"tcp://127.0.0.1:{node.bind_to_random_port('tcp://127.0.0.1')}"
+        node.subscribe(f"{link.ANSWERS_TOPIC}worker")
+        monkeypatch.setattr(
+            link, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: node.poll(50))
+        )
+        [finding] = link.check_link([lambda: Endpoints(endpoint, endpoint)])
+    assert finding.level == "FAIL"
 
 
 @needs_zeek
