@@ -1,6 +1,7 @@
 """Recognises a data set's files by their columns."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from nidplug.errors import InputError
 from nidplug.sources.blocks import READ_ERRORS, decompressed
 from nidplug.sources.logs import flow_logs_in
 
+log = logging.getLogger(__name__)
+
 LAYOUTS = {layout.name: layout for layout in (nsl_kdd.LAYOUT, unsw_nb15.LAYOUT, cic_ddos2019.LAYOUT)}
 _TABLE = re.compile(r"\.(csv|txt|parquet)(\.gz|\.zst)?$", re.IGNORECASE)
 
@@ -27,6 +30,7 @@ class DataFile:
     """Of each column, in the layout's terms."""
     parquet: bool
     headed: bool
+    separator: str
 
 
 def open_parquet(path: Path) -> Any:
@@ -41,25 +45,33 @@ def recognise(path: Path) -> DataFile | None:
     try:
         with path.open("rb") as file:
             start = decompressed(file).read(8192)
-        line = start.decode("utf-8-sig", "replace").partition("\n")[0].strip()
+        line = next(iter(start.decode("utf-8-sig", "replace").splitlines()), "")
+        separator = max(",;\t", key=line.count)
         parquet = start.startswith(b"PAR1")
-        first = open_parquet(path).schema_arrow.names if parquet else next(csv.reader([line]))
+        first = (
+            open_parquet(path).schema_arrow.names
+            if parquet
+            else next(csv.reader([line], delimiter=separator))
+        )
     except (*READ_ERRORS, csv.Error, pa.ArrowException):
         return None  # the log reader says what is wrong with it
     for layout in LAYOUTS.values():
         implied = layout.header_for(first)
         names = layout.own_names(implied or first)
         if set(layout.features) - set(layout.optional) <= set(names):
-            return DataFile(path, layout, names, parquet, not implied)
+            return DataFile(path, layout, names, parquet, not implied, separator)
     return None
 
 
 def _files_at(path: Path) -> list[DataFile]:
     if not path.is_dir():
         return list(filter(None, [recognise(path)]))
-    tables = (file for file in sorted(path.iterdir()) if _TABLE.search(file.name))
-    found = list(filter(None, map(recognise, tables)))
-    return found if found and not flow_logs_in(path) else []
+    tables = {file: recognise(file) for file in sorted(path.iterdir()) if _TABLE.search(file.name)}
+    if not any(tables.values()) or flow_logs_in(path):
+        return []
+    for file in (file for file, found in tables.items() if not found):
+        log.warning("passed over %s, which is damaged or has other columns", file)
+    return list(filter(None, tables.values()))
 
 
 def find_data_files(inputs: Iterable[Path]) -> list[DataFile]:

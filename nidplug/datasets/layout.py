@@ -23,9 +23,9 @@ class Layout:
     words: tuple[str, ...]
     """The features that are categories."""
     labels: tuple[str, ...]
-    """The columns that may hold the class, the best first."""
+    """The columns that may hold a row's class, the best first."""
     class_of: Callable[[str], str]
-    """Gives "" for a row with no label."""
+    """Gives "" for a row with no label, so that the next column is asked."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     header_for: Callable[[Sequence[str]], Sequence[str]] = lambda row: ()
     """The columns of a file with no header, from its first row; none if the row is not this set's."""

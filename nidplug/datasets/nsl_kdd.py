@@ -18,8 +18,9 @@ _CLASSES = {plain(name): group for group, names in _GROUPS.items() for name in (
 
 
 def _header_for(row: Sequence[str]) -> Sequence[str]:
-    ours = len(NAMES) <= len(row) <= len(NAMES) + 2 and row[1].strip() in ("tcp", "udp", "icmp")
-    return (*NAMES, "label", "difficulty")[: len(row)] if ours else ()
+    header = (*NAMES, "label", "difficulty", "")  # the last, for a separator that ends the line
+    ours = len(NAMES) <= len(row) <= len(header) and plain(row[1]) in ("tcp", "udp", "icmp")
+    return header[: len(row)] if ours else ()
 
 
 LAYOUT = Layout(

@@ -10,6 +10,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from nidplug.datasets.files import DataFile, open_parquet
+from nidplug.datasets.layout import Layout
 from nidplug.datasets.rows import Rows
 from nidplug.errors import InputError
 from nidplug.sources.blocks import READ_ERRORS, decompressed
@@ -23,7 +24,11 @@ def _table(file: DataFile) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(decompressed(stream).read()),
             pyarrow.csv.ReadOptions(column_names=places, skip_rows=int(file.headed)),
-            convert_options=pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+            pyarrow.csv.ParseOptions(
+                delimiter=file.separator,
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
         )
 
 
@@ -44,8 +49,15 @@ def _numbers(column: pa.ChunkedArray) -> NDArray[np.float64]:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
+def _labels(found: dict[str, pa.ChunkedArray], layout: Layout) -> NDArray[np.str_]:
+    labels = np.full(len(found[layout.features[0]]), "")
+    for name in (name for name in layout.labels if name in found):
+        labels = np.where(labels == "", _words(found[name], layout.class_of), labels)
+    return labels
+
+
 def _read(file: DataFile) -> Rows:
-    layout, columns = file.layout, dict[str, NDArray[Any]]()
+    layout, columns, name = file.layout, dict[str, NDArray[Any]](), ""
     try:
         found = dict(zip(file.names, _table(file).columns, strict=True))
         for name in (name for name in layout.features if name in found):
@@ -54,12 +66,14 @@ def _read(file: DataFile) -> Rows:
             elif not np.isnan(values := _numbers(found[name])).all() or name in layout.optional:
                 columns[name] = values  # a column that is blank throughout is missing, not zero
     except (*READ_ERRORS, pa.ArrowException) as error:
-        raise InputError(f"{file.path} is not whole {layout.name} data: {str(error)[:200]}") from error
-    if not (count := len(found[layout.features[0]])):
+        cause = f"{name and f'in {name}: '}{str(error)[:200]}"
+        raise InputError(f"{file.path} is not whole {layout.name} data: {cause}") from error
+    labels, numbers = _labels(found, layout), (columns[name] for name in columns if name not in layout.words)
+    filled = np.any([labels != "", *(~np.isnan(column) for column in numbers)], axis=0)
+    if not filled.any():
         raise InputError(f"{file.path} has no rows")
-    label = next((found[name] for name in layout.labels if name in found), None)
-    labels = np.full(count, "") if label is None else _words(label, layout.class_of)
-    return Rows(layout, layout.completed(columns), labels)
+    rows = Rows(layout, layout.completed(columns), labels)
+    return rows if filled.all() else rows[filled]  # a spreadsheet saves its empty rows too
 
 
 def read_rows(files: Sequence[DataFile]) -> Rows:

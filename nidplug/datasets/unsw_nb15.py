@@ -24,8 +24,8 @@ _ALIASES = {
     "sintpkt": "sinpkt",
     "dintpkt": "dinpkt",
 }
-# The raw files leave a normal row's category blank.
-_SPELLINGS = {"": "Benign", "normal": "Benign", "backdoors": "Backdoor", "dos": "DoS"}
+# The raw files leave a normal row's category blank, so there `label` speaks, with 0 or 1.
+_SPELLINGS = {"0": "Benign", "1": "Attack", "normal": "Benign", "backdoors": "Backdoor", "dos": "DoS"}
 
 
 def _header_for(row: Sequence[str]) -> Sequence[str]:
@@ -43,7 +43,7 @@ LAYOUT = Layout(
     "unsw-nb15",
     NAMES,
     tuple(SET.vocabularies),
-    ("attack_cat",),
+    ("attack_cat", "label"),
     lambda label: _SPELLINGS.get(plain(label), label.capitalize()),
     _ALIASES,
     _header_for,

@@ -38,9 +38,11 @@ def test_unsw_nb15_raw_files_and_partitions_read_alike(tmp_path):
     values = dict.fromkeys(features, "2") | {"proto": "udp", "state": "CON", "service": "-", "rate": "1.5"}
     partition = f"\ufeffid,{','.join(features)},attack_cat,label\n1,{','.join(values.values())},Backdoor,1\n"
     start = "10.0.0.1,0x0c,10.0.0.2,-,udp,CON," + "2," * 7 + "-," + "2," * 33
-    raw = "\ufeff" + "".join(f"{start}{label},1\n" for label in ("Backdoors", " Fuzzers ", ""))
+    raw = "\ufeff" + "".join(
+        f"{start}{labels}\n" for labels in ("Backdoors,1", " Fuzzers ,1", ",0", ",1", ",")
+    )
     rows = read(save(tmp_path / "part.csv", partition), save(tmp_path / "raw.csv", raw))
-    assert rows.labels.tolist() == ["Backdoor", "Backdoor", "Fuzzers", "Benign"]
+    assert rows.labels.tolist() == ["Backdoor", "Backdoor", "Fuzzers", "Benign", "Attack", ""]
     assert tuple(rows.columns) == features
     assert all(len(set(column)) == 1 for column in rows.columns.values())
 
@@ -61,6 +63,22 @@ def test_cic_ddos2019_has_two_spellings_and_infinities(tmp_path):
     assert rows.labels.tolist() == ["LDAP", "UDPLag", "LDAP", "Benign", "UDPLag"]
     assert tuple(rows.columns) == features
     np.testing.assert_allclose(rows.inputs(["Avg Packet Size"])[0], [1, 1, 1e12, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(",", ";"), (",", "\t"), ("\n", "\r"), ("\n", ",\n"), ("\n", "\n \n"), ("\n", "\n" + "," * 42 + "\n")],
+)
+def test_rows_as_a_spreadsheet_saves_them(tmp_path, old, new):
+    text = kdd_row("normal", src_bytes=7) + kdd_row("satan", src_bytes=0.5)
+    rows = read(save(tmp_path / "kdd.csv", text.replace(old, new)))
+    assert (rows.labels.tolist(), rows.columns["src_bytes"].tolist()) == (["Benign", "Probe"], [7, 0.5])
+
+
+def test_a_file_that_a_folder_leaves_out_is_named(tmp_path, caplog):
+    kdd_file(tmp_path / "kdd.txt", 5), save(tmp_path / "cut.parquet", "PAR1")
+    assert len(read(tmp_path)) == 5
+    assert "cut.parquet" in caplog.text
 
 
 @pytest.mark.parametrize("flaw", ["0,tcp,http\n", kdd_row("normal", count="many")])
