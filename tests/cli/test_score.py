@@ -20,6 +20,12 @@ def test_the_demo_shows_its_four_attacks():
     assert labels == ["Brute_Force", "Command_And_Control", "Flood", "Scan"]
 
 
+def test_onnx_runtime_keeps_no_device_id_to_report(tmp_path):
+    environment = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([*NIDPLUG, "demo"], env=environment, capture_output=True, check=True)
+    assert not list(tmp_path.rglob("deviceid"))
+
+
 def test_the_files_written(office_log, tmp_path):
     for _ in range(2):  # a second run replaces the first one's
         assert cli("score", office_log, "--out", tmp_path, "--scores", tmp_path / "s.csv").exit_code == 0
