@@ -57,7 +57,7 @@ def check_watched(path: Path) -> Iterator[Finding]:
 
 def check_secret(setting: str, path: Path) -> Iterator[Finding]:
     if not os.access(path, os.R_OK):
-        fix = "check the path and its owner; systemd's credentials exist only inside the service"
+        fix = "check the path and its owner; systemd's credentials exist only while the service runs"
         # Not by its path, in case the token itself was given in its place.
         yield Finding("FAIL", "secret", f"what {setting} names can't be read", fix)
     elif path.stat().st_mode & stat.S_IROTH:
