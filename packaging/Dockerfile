@@ -14,8 +14,6 @@ RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin nidplug \
     && install -d -o nidplug -g nidplug -m 0750 /var/log/nidplug \
     && install -d -o nidplug -g nidplug -m 0700 /var/cache/nidplug
 ENV PATH=/opt/nidplug/bin:$PATH XDG_CACHE_HOME=/var/cache/nidplug NUMBA_CACHE_DIR=/var/cache/nidplug/numba
-# ONNX Runtime reports to Microsoft unless it is told not to.
-ENV ORT_DISABLE_TELEMETRY=1
 USER 10001
 # Fills the cache of compiled loops, and fails the build if the engine can't score.
 RUN nidplug demo --engine cpu
