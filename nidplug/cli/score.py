@@ -120,7 +120,8 @@ def command(
     detector = None if cluster else Detector(Scorer(loaded, engine, not no_screen), site)
     if out:
         make_folder(out)
-    # Opened first, so that a slip in a URL doesn't show only after hours of scoring.
+    # Opened first, so that a slip in a path or URL doesn't show only after hours of scoring.
+    open_files(None, outputs)  # not those of --out, where a refused input must leave the last run's alerts
     with open_outbox(out, outputs, _SENDING_SECONDS) as outbox:
         if detector:
             alerts = _detect(detector, [path for paths in sensors for path in paths], tally, scores)

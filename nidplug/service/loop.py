@@ -58,7 +58,8 @@ class Service:
 
     def _report_updates(self) -> None:
         detectors = [detector for intake in self._intakes for detector in intake.detectors()]
-        self._pipeline.report([alert for detector in detectors for alert in detector.incidents.updates()])
+        updates = [alert for detector in detectors for alert in detector.incidents.updates()]
+        self._pipeline.report(updates, retry=True)
 
     def _save(self) -> None:
         positions = {name: position for intake in self._intakes for name, position in intake.settle().items()}

@@ -95,21 +95,22 @@ class Pipeline:
             self.report(alerts)
         return alerts
 
-    def report(self, alerts: Sequence[Alert]) -> None:
-        """A failing output stops neither detection nor the others. Its alerts wait for the next call."""
+    def report(self, alerts: Sequence[Alert], retry: bool = False) -> None:
+        """A failing output stops neither detection nor the others. Its alerts wait for a call to `retry`."""
         for alert in alerts:
             if alert.is_new:
                 self.vitals.alerts[alert.label, alert.severity] += 1
                 with suppress(OSError):  # a reader of standard output that has gone is no reason to stop
                     print(printable(alert.message), flush=True)
         for index, sink in enumerate(self.sinks):
-            due = [*self._waiting.get(index, ()), *alerts]
+            waiting = self._waiting.get(index, [])
+            due = [*waiting, *alerts]
             try:
-                if due:
+                # Not at every batch: writing all that waits again would become a busy service's main job.
+                if due and (retry or not waiting):
                     sink.write(due)
-                    self._waiting.pop(index, None)
+                    due = []
             except OutputError as error:
-                self._waiting[index] = due[:_MOST_WAITING]
-                lost = len(due) - len(self._waiting[index])
-                self.vitals.dropped_alerts += lost
-                log.error("%s; %d alerts wait, %d more were dropped", error, len(due) - lost, lost)
+                log.error("%s; %d alerts wait, and past %d they are dropped", error, len(due), _MOST_WAITING)
+            self.vitals.dropped_alerts += max(len(due) - _MOST_WAITING, 0)
+            self._waiting[index] = due[:_MOST_WAITING]

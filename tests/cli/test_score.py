@@ -26,6 +26,11 @@ def test_onnx_runtime_keeps_no_device_id_to_report(tmp_path):
     assert not list(tmp_path.rglob("deviceid"))
 
 
+def test_an_output_that_cannot_be_written_is_refused_before_any_input_is_read(tmp_path):
+    result = cli("score", save(tmp_path / "conn.log", "junk"), "--ecs", tmp_path / "conn.log/ecs.json")
+    assert (result.exit_code, "can't make the folder" in result.stderr) == (2, True)
+
+
 def test_the_files_written(office_log, tmp_path):
     for _ in range(2):  # a second run replaces the first one's
         assert cli("score", office_log, "--out", tmp_path, "--scores", tmp_path / "s.csv").exit_code == 0
