@@ -10,11 +10,12 @@ from nidplug.datasets.files import find_data_files
 from nidplug.datasets.reader import read_rows
 from nidplug_engines.networks.bilstm import Bilstm, BilstmConfig
 from nidplug_engines.networks.dual_attention import DualAttention, DualAttentionConfig
+from nidplug_training.contested import pooled
 from nidplug_training.fit import Schedule, fit, predict
 from nidplug_training.losses import EqlV2
 from nidplug_training.papers.trial import with_neighbours
 from nidplug_training.splits import TEST, TRAIN
-from nidplug_training.tabular import prepare, split_rows
+from nidplug_training.tabular import prepare, split_rows, threshold_for
 from nidplug_training.trees import Trees, boost
 from tests.support.datasets import kdd_file, kdd_row
 from tests.support.program import cli
@@ -118,13 +119,38 @@ def test_the_trees_graph_is_xgboost_and_ignores_rounding():
         np.testing.assert_allclose(trees.predict(rows[:, None] + rounding), expected, atol=1e-5)
 
 
+def test_contested_rows_get_the_classes_of_their_pool():
+    rows = np.r_[np.repeat(np.arange(100), 6), 200:250].astype(np.float32)[:, None]
+    classes = np.r_[np.tile([1, 1, 1, 1, 1, 2, 1, 1, 1, 2, 2, 2], 50), np.zeros(50, int)]
+    evened, taught, counts = pooled(rows, classes)
+    for value, expected in ((0, [0, 4, 2]), (1, [0, 4, 2]), (200, [1, 0, 0])):
+        group = evened[:, 0] == value
+        np.testing.assert_allclose(np.bincount(taught[group], counts[group], 3), expected)
+    assert pooled(rows[-100:], classes[-100:]) is None
+
+
+def test_a_features_pieces_add_up_to_it(tmp_path):
+    rows = read_rows(find_data_files([kdd_file(tmp_path / "kdd.txt", 100)]))
+    data = prepare(rows, split_rows(rows.labels, 0), ["flag", "src_bytes"], pieces=True)
+    assert set(data.names[data.whole - 1 :]) == {"src_bytes"}
+    logs = (data.windows[:, 0] * np.subtract(data.scaling.high, data.scaling.low))[:, data.whole - 1 :]
+    np.testing.assert_allclose(logs[:, 1:].sum(1), logs[:, 0], atol=1e-4)
+
+
+def test_the_threshold_keeps_within_a_share_of_false_positives():
+    scores = np.r_[np.arange(100) / 1000, 0.9].astype(np.float32)
+    probabilities, truth = np.c_[1 - scores, scores], (scores > 0.5).astype(int)
+    for share, flagged in ((None, 0), (0, 0), (0.035, 3)):
+        assert (scores[:-1] >= threshold_for(probabilities, truth, share)).sum() == flagged
+
+
 def test_test_rows_reach_neither_the_scaling_nor_a_window(tmp_path):
     path = kdd_file(tmp_path / "kdd.txt", 100)
     path.write_text(path.read_text() + kdd_row("normal", service="aol", src_bytes=1e9))
     rows = read_rows(find_data_files([path]))
-    data = prepare(rows, split_rows(rows.labels, 0, np.arange(101) == 100), tuple(rows.columns))
+    data = prepare(rows, split_rows(rows.labels, 0, np.arange(101) == 100), tuple(rows.columns), pieces=True)
     assert "service=aol" not in data.names
-    assert data.scaling.high[data.names.index("src_bytes")] < np.log(901)
+    assert max(data.scaling.high) < np.log(901)
     assert data.part(TRAIN)[0].shape[1] == len(data.part(TEST)[0]) == 1
     np.testing.assert_allclose(with_neighbours(data, 3).windows[7], data.windows[5:8, 0], atol=1e-3)
 
@@ -134,10 +160,11 @@ def test_reproduce_prints_its_tables_and_resumes(tmp_path):
     command = ("reproduce", tmp_path, "--out", tmp_path / "out", "--split", "nsl-kdd-official", "--epochs", 1)
     first = cli(*command, "--group", "baseline", "--group", "retrain")
     assert "| XGBoost |  | 100.00 |" in first.stdout
-    assert first.stdout.count("(best)") == 2
+    assert "| `retrain --trees --false-positives 0.03` | 1 |" in first.stdout
     assert {
         np.sum(result["test"]) for result in json.loads((tmp_path / "out/results.json").read_text()).values()
     } == {70}
     again = cli(*command, "--group", "baseline", "--group", "retrain")
     assert "0 still to run" in again.stderr
     assert again.stdout == first.stdout
+    assert "none of that was asked for" in cli(*command, "--group", "ablation").stderr

@@ -17,7 +17,7 @@ from nidplug_engines.networks.network import Network
 from nidplug_engines.vote import vote
 from nidplug_training.fit import BATCH, Pair, Schedule, fit, predict
 from nidplug_training.losses import class_weights, loss_named
-from nidplug_training.settings import GLT, PLAIN, Settings
+from nidplug_training.settings import ENSEMBLE, GLT, PLAIN, Settings
 from nidplug_training.trees import Trees
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,15 @@ def _best_share(network: Floats, trees: Floats, truth: NDArray[Any]) -> float:
     return max(_SHARES, key=lambda share: np.log(vote(network, trees, share)[rows, truth] + 1e-9).sum())
 
 
-def learn(network: Network, train: Pair, validation: Pair, settings: Settings, schedule: Schedule) -> Learnt:
+def learn(
+    network: Network,
+    train: Pair,
+    validation: Pair,
+    settings: Settings,
+    schedule: Schedule,
+    whole: int | None = None,
+) -> Learnt:
+    """Features after the first `whole` are pieces of those."""
     counts = np.bincount(train[1], minlength=network.config.classes)
     loss = loss_named(settings.loss_name, counts, settings.alpha)
     name = "GLT" if settings.architecture == GLT else settings.architecture
@@ -76,8 +84,7 @@ def learn(network: Network, train: Pair, validation: Pair, settings: Settings, s
     if not settings.has_trees:
         return Learnt(network, losses)
     log.info("boosting the trees")
-    trees = Trees(
-        train, validation, class_weights(counts, 0 if settings.loss_name == PLAIN else settings.alpha)
-    )
+    weights = class_weights(counts, 0 if settings.loss_name == PLAIN else settings.alpha)
+    trees = Trees(train, validation, weights, tuned=settings.architecture != ENSEMBLE, whole=whole)
     share = _best_share(predict(network, validation[0]), trees.predict(validation[0]), validation[1])
     return Learnt(network, losses, trees, share)

@@ -1,6 +1,8 @@
 """`nidplug retrain` on a data set's rows."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +19,19 @@ from nidplug_engines.engine import Floats
 from nidplug_training import destination
 from nidplug_training.compare import Outcome, fit_tree, tree_probabilities
 from nidplug_training.dataset import Examples
-from nidplug_training.distil import choose_band, distil
+from nidplug_training.distil import Teacher, choose_band, distil
 from nidplug_training.evaluate import evaluate_rows
 from nidplug_training.metrics import setbacks
 from nidplug_training.report import write_report
 from nidplug_training.retrain import REPORT, Retrained, settle
 from nidplug_training.settings import Settings
 from nidplug_training.splits import TEST, TRAIN, VALIDATION
-from nidplug_training.tabular import Prepared, learn_rows, most_accurate_threshold, prepare, split_rows
+from nidplug_training.tabular import Prepared, learn_rows, prepare, split_rows, threshold_for
 from nidplug_training.train import CHECK_COUNT, typical_of
 
 log = logging.getLogger(__name__)
+
+_NOTABLY_REPEATED = 0.05
 
 
 def _features(rows: Rows, sensor: int | None) -> tuple[str, ...]:
@@ -40,10 +44,11 @@ def _features(rows: Rows, sensor: int | None) -> tuple[str, ...]:
     return learnable(rows.layout.name, sensor)
 
 
-def _check_windows(windows: NDArray[Any], seed: int) -> Floats:
+def _check_windows(windows: NDArray[Any], names: Sequence[str], seed: int) -> Floats:
     """Each feature is drawn from another row, so the folder holds none of the data set's."""
     rng, width = np.random.default_rng(seed), windows.shape[2]
-    return alone(windows[rng.integers(len(windows), size=(CHECK_COUNT, width)), 0, np.arange(width)])
+    drawn = rng.integers(len(windows), size=(CHECK_COUNT, width))[:, list(map(names.index, names))]
+    return alone(windows[drawn, 0, np.arange(width)])
 
 
 def _train(
@@ -53,22 +58,26 @@ def _train(
         Examples(*data.part(part), np.zeros((data.parts == part).sum(), np.bool_))
         for part in (TRAIN, VALIDATION, TEST)
     )
+
+    def judged(predict: Teacher) -> tuple[float, Outcome]:
+        threshold = threshold_for(predict(validation.windows), validation.classes, settings.false_positives)
+        probabilities = predict(test.windows)
+        return threshold, Outcome(data.classes, probabilities, decide(probabilities, threshold).classes, test)
+
     log.info(f"{len(train):,} rows to train on, {len(validation):,} to validate, {len(test):,} to test")
+    if (repeated := data.repeated()) >= _NOTABLY_REPEATED:
+        log.warning(f"{repeated:.0%} of the test rows equal a training row, so the figures may flatter")
     learnt = learn_rows(data, settings, workshop)
-    threshold = most_accurate_threshold(learnt.predict(validation.windows), validation.classes)
+    threshold, outcome = judged(learnt.predict)
     log.info("distilling the screen and compiling")
     screen = distil(learnt.predict, [train], validation, settings.seed)
     band, screening = choose_band(learnt.predict, screen, validation, threshold)
-    results = {
-        "New": learnt.predict(test.windows),
-        "Tree baseline": tree_probabilities(
-            fit_tree(train, settings.seed), test.windows[:, -1], len(data.classes)
-        ),
-    }
-    outcomes = {
-        name: Outcome(data.classes, p, decide(p, threshold).classes, test) for name, p in results.items()
-    }
-    learnt.export(screen, _check_windows(train.windows, settings.seed), workshop / "model")
+    tree = fit_tree(replace(train, windows=train.windows[:, :, : data.whole]), settings.seed)
+    _, baseline = judged(
+        lambda windows: tree_probabilities(tree, windows[:, -1, : data.whole], len(data.classes))
+    )
+    outcomes = {"New": outcome, "Tree baseline": baseline}
+    learnt.export(screen, _check_windows(train.windows, data.names, settings.seed), workshop / "model")
     model = Model(
         workshop / "model",
         settings.architecture,
@@ -98,7 +107,8 @@ def retrain_rows(rows: Rows, out: Path, settings: Settings, sensor: int | None, 
     """With `sensor` (FROM_ZEEK and so on), the model uses only features that it gives, and can score its flows."""
     out, rows = out.resolve(), rows[rows.labels != ""]
     current = Model.load(out) if destination.holds_model(out) and not force else None
-    data = prepare(rows, split_rows(rows.labels, settings.seed), _features(rows, sensor))
+    pieces = settings.takes_pieces and sensor is None  # a sensor keeps ten rows of inputs for each host
+    data = prepare(rows, split_rows(rows.labels, settings.seed), _features(rows, sensor), pieces)
     with destination.workshop(out) as workshop:
         model, outcomes = _train(data, rows.layout.name, settings, workshop)
         worse = _setbacks(model, current, rows[data.parts == TEST]) if current else []

@@ -27,6 +27,8 @@ class Settings:
     alpha: float = ALPHA
     trees: bool = False
     """Whether XGBoost votes beside a network whose paper has none."""
+    false_positives: float | None = None
+    """The share of a data set's benign validation rows that the threshold may flag."""
 
     @property
     def loss_name(self) -> str:
@@ -35,6 +37,11 @@ class Settings:
     @property
     def has_trees(self) -> bool:
         return self.trees or self.architecture == ENSEMBLE
+
+    @property
+    def takes_pieces(self) -> bool:
+        """On a data set's rows. To the other networks, each piece would be one more step of their sequence."""
+        return (self.architecture, self.size) == (GLT, "compact")
 
     @property
     def peak_rate(self) -> float:

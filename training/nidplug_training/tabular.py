@@ -16,8 +16,10 @@ from nidplug.model import BENIGN
 from nidplug.scorer import decide
 from nidplug_engines.engine import Floats
 from nidplug_training.captures import MOST_CLASSES
+from nidplug_training.contested import equal_rows
 from nidplug_training.fit import Pair, Schedule
 from nidplug_training.learn import Learnt, checkpoint_in, epochs_for, learn, new_network
+from nidplug_training.pieces import cut
 from nidplug_training.settings import Settings
 from nidplug_training.splits import TEST, TRAIN, VALIDATION
 
@@ -46,6 +48,7 @@ class Prepared:
     """Rows as a network takes them. The names and the scaling come from the training rows alone."""
 
     names: tuple[str, ...]
+    """Each input once, then again for each of its pieces."""
     scaling: Scaling
     classes: tuple[str, ...]
     windows: NDArray[Any]
@@ -53,11 +56,21 @@ class Prepared:
     codes: NDArray[np.int16]
     parts: NDArray[np.int8]
 
+    @property
+    def whole(self) -> int:
+        """How many inputs come before the pieces."""
+        return len(set(self.names))
+
+    def repeated(self) -> float:
+        """The share of test rows that equal a training row in every feature."""
+        groups = equal_rows(self.windows[:, -1, : self.whole])
+        return float(np.isin(groups[self.parts == TEST], groups[self.parts == TRAIN]).mean())
+
     def part(self, which: int) -> Pair:
         return np.ascontiguousarray(self.windows[self.parts == which]), self.codes[self.parts == which]
 
 
-def prepare(rows: Rows, parts: NDArray[np.int8], features: Sequence[str]) -> Prepared:
+def prepare(rows: Rows, parts: NDArray[np.int8], features: Sequence[str], pieces: bool = False) -> Prepared:
     found, places = np.unique(rows.labels, return_inverse=True)
     classes = tuple(sorted(found.tolist(), key=lambda name: name != BENIGN))
     if not 2 <= len(classes) <= MOST_CLASSES or classes[0] != BENIGN:
@@ -65,11 +78,15 @@ def prepare(rows: Rows, parts: NDArray[np.int8], features: Sequence[str]) -> Pre
     if len(np.unique(parts)) < 3:
         raise InputError("the rows are too few to hold any out")
     names = rows[parts == TRAIN].input_names(features)
-    values = rows.inputs(names)
-    taught = values[:, parts == TRAIN]
-    scaling = Scaling.spanning(taught.min(1), taught.max(1))
+    taught = rows[parts == TRAIN].inputs(names)
+    spans = [(place, row.min(), row.max()) for place, row in enumerate(taught)] + (
+        cut(taught) if pieces else []
+    )
+    inputs, least, greatest = zip(*spans, strict=True)
+    names = tuple(names[place] for place in inputs)
+    scaling = Scaling.spanning(np.array(least, np.float32), np.array(greatest, np.float32))
     codes = np.array(list(map(classes.index, found)), np.int16)[places]
-    return Prepared(names, scaling, classes, scaling.apply(values)[:, None], codes, parts)
+    return Prepared(names, scaling, classes, scaling.apply(rows.inputs(names))[:, None], codes, parts)
 
 
 def learn_rows(data: Prepared, settings: Settings, workshop: Path) -> Learnt:
@@ -79,9 +96,13 @@ def learn_rows(data: Prepared, settings: Settings, workshop: Path) -> Learnt:
     checkpoint = checkpoint_in(workshop, train, settings, data.classes)
     schedule = Schedule(epochs, settings.peak_rate, settings.seed, checkpoint, shortens=False)
     network = new_network(settings, train[0], len(data.classes))
-    return learn(network, train, data.part(VALIDATION), settings, schedule)
+    return learn(network, train, data.part(VALIDATION), settings, schedule, data.whole)
 
 
-def most_accurate_threshold(probabilities: Floats, truth: NDArray[Any]) -> float:
-    """Half of a data set is attacks, so a sensor's budget of false alerts would not suit it."""
+def threshold_for(probabilities: Floats, truth: NDArray[Any], false_positives: float | None) -> float:
+    """The lowest within `false_positives`, or else the most accurate, since half of a data set is attacks."""
+    if false_positives is not None:
+        if not len(scores := decide(probabilities[truth == 0], 1).scores):
+            raise InputError("--false-positives needs benign rows to validate on, and there are too few")
+        return min(round(float(np.quantile(scores, 1 - false_positives, method="higher")) + 1e-6, 6), 1)
     return max(_THRESHOLDS, key=lambda threshold: (decide(probabilities, threshold).classes == truth).sum())

@@ -13,24 +13,45 @@ from onnx import TensorProto, helper
 
 from nidplug_engines.engine import INPUT, OUTPUT, Floats
 from nidplug_engines.export import OPSET
+from nidplug_training.contested import pooled
 from nidplug_training.fit import Pair
 
-_PARAMETERS = {"objective": "multi:softprob", "eta": 0.1, "max_depth": 6, "min_child_weight": 1}
+_PUBLISHED = {"objective": "multi:softprob", "eta": 0.1, "max_depth": 6, "min_child_weight": 1}
+_TUNED = _PUBLISHED | {"max_depth": 8, "min_child_weight": 0.3, "colsample_bynode": 0.3, "max_bin": 1024}
 _MOST_ROUNDS, _PATIENCE = 500, 30
 
 
-def boost(train: Pair, validation: Pair, weights: NDArray[np.float64], rounds: int | None = None) -> Any:
-    """`weights` are the classes'. Without `rounds`, it stops when the validation loss does."""
-    taught, checked = (xgboost.DMatrix(x, y, weight=weights[y]) for x, y in (train, validation))
-    booster = xgboost.train(
-        _PARAMETERS | {"num_class": len(weights), "base_score": 0.5, "nthread": torch.get_num_threads()},
-        taught,
-        rounds or _MOST_ROUNDS,
-        evals=[(checked, "validation")],
-        early_stopping_rounds=None if rounds else _PATIENCE,
-        verbose_eval=False,
-    )
-    return booster if rounds else booster[: booster.best_iteration + 1]
+def boost(
+    train: Pair,
+    validation: Pair,
+    weights: NDArray[np.float64],
+    rounds: int | None = None,
+    tuned: bool = False,
+) -> Any:
+    """`weights` are the classes'. Without `rounds`, it stops when the validation loss does.
+
+    The settings are those of the ensemble's paper, unless `tuned`. Then contested rows are pooled too, if that
+    lowers the validation loss.
+    """
+    parameters = (_TUNED if tuned else _PUBLISHED) | {"num_class": len(weights), "base_score": 0.5}
+    checked = xgboost.DMatrix(*validation, weight=weights[validation[1]])
+
+    def grown(rows: NDArray[Any], classes: NDArray[Any], counts: NDArray[np.float64] | int = 1) -> Any:
+        return xgboost.train(
+            parameters | {"nthread": torch.get_num_threads()},
+            xgboost.DMatrix(rows, classes, weight=weights[classes] * counts),
+            rounds or _MOST_ROUNDS,
+            evals=[(checked, "validation")],
+            early_stopping_rounds=None if rounds else _PATIENCE,
+            verbose_eval=False,
+        )
+
+    booster = grown(*train)
+    if rounds:
+        return booster
+    if tuned and (evened := pooled(*train)):
+        booster = min(booster, grown(*evened), key=lambda candidate: candidate.best_score)
+    return booster[: booster.best_iteration + 1]
 
 
 def _midway(split: float, values: Floats) -> float:
@@ -41,8 +62,8 @@ def _midway(split: float, values: Floats) -> float:
     return float(max((values[at - 1] + values[at]) / 2, np.nextafter(values[at - 1], values[at])))
 
 
-def to_graph(booster: Any, rows: NDArray[Any], classes: int) -> bytes:
-    """`rows` are the ones it was trained on."""
+def to_graph(booster: Any, rows: NDArray[Any], classes: int, inputs: int) -> bytes:
+    """`rows` are the ones it was trained on. They are the first of the graph's `inputs`."""
     model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     values = [np.unique(column.astype(np.float32)) for column in rows.T]
     parts: defaultdict[str, list[Any]] = defaultdict(list)
@@ -70,7 +91,7 @@ def to_graph(booster: Any, rows: NDArray[Any], classes: int) -> bytes:
     graph = helper.make_graph(
         [forest, helper.make_node("Softmax", ["margins"], [OUTPUT])],
         "trees",
-        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", rows.shape[1]])],
+        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", inputs])],
         [helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", classes])],
     )
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 3)]
@@ -81,10 +102,22 @@ class Trees:
     """Predicts through the graph, so that every figure is of the trees as they are served."""
 
     def __init__(
-        self, train: Pair, validation: Pair, weights: NDArray[np.float64], rounds: int | None = None
+        self,
+        train: Pair,
+        validation: Pair,
+        weights: NDArray[np.float64],
+        rounds: int | None = None,
+        tuned: bool = False,
+        whole: int | None = None,
     ) -> None:
-        train, validation = ((windows[:, -1].astype(np.float32), y) for windows, y in (train, validation))
-        self.graph = to_graph(boost(train, validation, weights, rounds), train[0], len(weights))
+        """They read the first `whole` features. The rest are pieces of those, which tell a tree nothing."""
+        inputs = train[0].shape[2]
+        train, validation = (
+            (windows[:, -1, :whole].astype(np.float32), y) for windows, y in (train, validation)
+        )
+        self.graph = to_graph(
+            boost(train, validation, weights, rounds, tuned), train[0], len(weights), inputs
+        )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         self._session = onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])

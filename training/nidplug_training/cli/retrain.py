@@ -63,6 +63,12 @@ def _conclude(result: "Retrained", out: Path) -> None:
 @click.option(
     "--sensor", type=click.Choice(list(_SENSORS)), help="Use only the features of a data set that this gives."
 )
+@click.option(
+    "--false-positives",
+    type=click.FloatRange(0, 0.5),
+    metavar="SHARE",
+    help="Flag this share of a data set's benign rows, such as 0.03, to find more attacks of new kinds.",
+)
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="[default: by the amount of data]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", show_default=True)
 @click.option("--force", is_flag=True, help="Replace the model at --out even with a worse one.")
@@ -77,6 +83,7 @@ def command(
     size: str | None,
     feature_set: str | None,
     sensor: str | None,
+    false_positives: float | None,
     epochs: int | None,
     seed: int,
     force: bool,
@@ -94,10 +101,15 @@ def command(
             raise click.UsageError("--benign, --from and --set are for logs, not for a data set's files")
         from nidplug_training.retrain_rows import retrain_rows  # loads torch
 
+        settings = replace(settings, false_positives=false_positives)
         _conclude(retrain_rows(read_rows(files), out, settings, _SENSORS.get(sensor or ""), force), out)
         return
     if sensor:
         raise click.UsageError("--sensor is for a data set's files, not for logs")
+    if false_positives is not None:
+        raise click.UsageError(
+            "--false-positives is for a data set's files; for logs, use `nidplug calibrate`"
+        )
     if (start == Path("built-in") and not start.exists()) or not (start or inputs):
         start = BUILT_IN
     base = Model.load(start) if start else None

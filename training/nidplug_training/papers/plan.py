@@ -9,6 +9,8 @@ SPLITS = NSL_KDD, OFFICIAL, UNSW_NB15, CIC = "nsl-kdd", "nsl-kdd-official", "uns
 BASELINE = "XGBoost"
 _PAPER_EPOCHS = {GLT: 40, DUAL_ATTENTION: 100, ENSEMBLE: 15}
 _SWEEP = Settings(epochs=15)
+# The first is under the papers' best. The second did best with whole attacks held out of KDDTrain+.
+_FALSE_POSITIVES = {NSL_KDD: 0.002, OFFICIAL: 0.03}
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Trial:
     """Over 1, a row's window is the rows above it in the file, which can give its label away."""
     shuffled: bool = False
     """The rows are shuffled before windows are cut."""
+    pieces: bool = False
 
 
 def _as_published(split: str) -> Iterator[Trial]:
@@ -37,9 +40,12 @@ def _as_published(split: str) -> Iterator[Trial]:
 
 
 def _from_retrain(split: str) -> Iterator[Trial]:
-    yield Trial(split, "retrain", "--trees", Settings(trees=True))
-    for name in ARCHITECTURES:
-        yield Trial(split, "retrain", f"--arch {name}", Settings(architecture=name))
+    commands = {"--trees": Settings(trees=True)}
+    if share := _FALSE_POSITIVES.get(split):
+        commands[f"--trees --false-positives {share}"] = Settings(trees=True, false_positives=share)
+    commands |= {f"--arch {name}": Settings(architecture=name) for name in ARCHITECTURES}
+    for name, settings in commands.items():
+        yield Trial(split, "retrain", name, settings, pieces=settings.takes_pieces)
 
 
 def _ablations() -> Iterator[Trial]:
@@ -47,12 +53,15 @@ def _ablations() -> Iterator[Trial]:
     for alpha in (0, 0.1, 0.15, 0.2, 0.5, 1):
         yield replace(trial, name=f"glt, alpha {alpha}", settings=replace(_SWEEP, alpha=alpha))
     yield replace(trial, name="glt, no log1p", log1p=False)
+    yield replace(trial, name="glt, with pieces", pieces=True)
     for length in (5, 10, 20):
         yield replace(trial, name=f"glt, window {length}, file order", length=length)
     yield replace(trial, name="glt, window 10, shuffled", length=10, shuffled=True)
     for loss in (ARCHITECTURES[DUAL_ATTENTION], PLAIN):
         settings = replace(_SWEEP, architecture=DUAL_ATTENTION, loss=loss)
         yield replace(trial, name=f"dual-attention, {loss}", settings=settings)
+    settings = replace(_SWEEP, architecture=DUAL_ATTENTION)
+    yield replace(trial, name="dual-attention, eql-v2, no log1p", settings=settings, log1p=False)
 
 
 def plan(epochs: int | None, seed: int) -> list[Trial]:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import multiprocessing
-import os
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
@@ -60,6 +59,8 @@ def _start_worker(threads: int) -> None:
 def reproduce(folder: Path, trials: Sequence[Trial], out: Path, jobs: int) -> dict[Trial, dict[str, Any]]:
     splits, path = find_splits(folder), out / RESULTS
     keys = {trial: _key(trial, splits[trial.split]) for trial in trials if trial.split in splits}
+    if not keys:
+        raise InputError(f"{folder} holds data for {', '.join(splits)} only, and none of that was asked for")
     try:
         results = dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError) as error:
@@ -67,7 +68,7 @@ def reproduce(folder: Path, trials: Sequence[Trial], out: Path, jobs: int) -> di
     waiting = {trial: key for trial, key in keys.items() if key not in results}
     log.info(f"{len(keys)} trainings on {', '.join(splits)}; {len(waiting)} still to run")
     out.mkdir(parents=True, exist_ok=True)
-    threads = max((os.cpu_count() or 1) // jobs, 1)
+    threads = max(torch.get_num_threads() // jobs, 1)
     # Spawned, since CUDA does not survive a fork.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (threads,))
     try:

@@ -57,13 +57,10 @@ def _headline(result: dict[str, Any], part: str) -> list[str]:
 
 
 def _section(results: Results, part: str, published: Mapping[str, Sequence[float | None]]) -> Iterator[str]:
-    offered = [trial for trial in results if trial.group == "retrain"]
-    best = max(offered, key=lambda trial: _measured(results[trial], "validation")["accuracy"], default=None)
     names = {
         trial: {"paper": "paper size: {}", "retrain": "`retrain {}`"}.get(trial.group, "{}").format(
             trial.name
         )
-        + " **(best)**" * (trial == best)
         for trial in results
     }
     rows = [

@@ -16,7 +16,7 @@ from nidplug_training.losses import class_weights
 from nidplug_training.metrics import confusion
 from nidplug_training.papers.plan import OFFICIAL, Trial
 from nidplug_training.splits import TEST, TRAIN, VALIDATION
-from nidplug_training.tabular import Prepared, learn_rows, most_accurate_threshold, prepare, split_rows
+from nidplug_training.tabular import Prepared, learn_rows, prepare, split_rows, threshold_for
 from nidplug_training.trees import Trees
 
 _BASELINE_ROUNDS = 150
@@ -38,17 +38,12 @@ def with_neighbours(data: Prepared, length: int, shuffle: np.random.Generator | 
     return replace(data, windows=windows, codes=data.codes[order], parts=data.parts[order])
 
 
-def _repeated(data: Prepared) -> float:
-    """The share of test rows that equal a training row in every feature."""
-    taught = {row.tobytes() for row in data.part(TRAIN)[0]}
-    return float(np.mean([row.tobytes() in taught for row in data.part(TEST)[0]]))
-
-
 def _data(trial: Trial, files: list[Path]) -> Prepared:
     each, seed = [read_rows([file]) for file in find_data_files(files)], trial.settings.seed
+    each = [rows[rows.labels != ""] for rows in each]
     rows = Rows.joined(each)
     test = np.arange(len(rows)) >= len(each[0]) if trial.split == OFFICIAL else None
-    data = prepare(rows, split_rows(rows.labels, seed, test), tuple(rows.columns))
+    data = prepare(rows, split_rows(rows.labels, seed, test), tuple(rows.columns), trial.pieces)
     if not trial.log1p:
         data = _without_log1p(data, rows)
     if trial.length > 1:
@@ -65,7 +60,7 @@ def run_trial(trial: Trial, files: list[Path], workshop: Path) -> dict[str, Any]
         train = data.part(TRAIN)
         weights = class_weights(np.bincount(train[1], minlength=len(data.classes)))
         predict = Trees(train, held_out["validation"], weights, _BASELINE_ROUNDS).predict
-        result["repeated"] = _repeated(data)
+        result["repeated"] = data.repeated()
     else:
         workshop.mkdir(parents=True, exist_ok=True)
         learnt = learn_rows(data, trial.settings, workshop)
@@ -74,7 +69,7 @@ def run_trial(trial: Trial, files: list[Path], workshop: Path) -> dict[str, Any]
         result["epochs"] = len(learnt.losses)
     if tuned := trial.group == "retrain":
         windows, truth = held_out["validation"]
-        result["threshold"] = most_accurate_threshold(predict(windows), truth)
+        result["threshold"] = threshold_for(predict(windows), truth, trial.settings.false_positives)
     for name, (windows, truth) in held_out.items():
         probabilities = predict(windows)
         called = decide(probabilities, result["threshold"]).classes if tuned else probabilities.argmax(1)
