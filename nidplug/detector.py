@@ -77,8 +77,8 @@ class Detector:
 
     def process_all(self, batches: Iterable[Flows]) -> Iterator[tuple[Flows, Result]]:
         """The same results, with reading, features and the model each in a thread of its own."""
-        steps = (step for flows in prefetched(batches, 2) for step in self._steps(flows))
-        return ((flows, self._conclude(flows, features)) for flows, features in prefetched(steps, 4))
+        steps = (step for flows in prefetched(batches, 1) for step in self._steps(flows))
+        return ((flows, self._conclude(flows, features)) for flows, features in prefetched(steps, 3))
 
 
 def combined(results: Iterable[Result]) -> Result:

@@ -1,6 +1,7 @@
 """The CPU engine: ONNX Runtime, without torch."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from nidplug_engines.engine import (
 )
 
 _MOST_THREADS = 4  # the sensor needs the other cores more
+_SMALL_GRAPH_BYTES = 1 << 20
 _SLOWER_FUSIONS = ["SkipLayerNormFusion"]  # fused, it takes several times as long as its parts
 
 
@@ -34,24 +36,33 @@ class CpuEngine:
             self.graph, self.tolerance = INT8_GRAPH, INT8_TOLERANCE
         options = onnxruntime.SessionOptions()
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        options.intra_op_num_threads = min(cores, self.threads)
+        threads = min(cores, self.threads)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
+        options.enable_mem_pattern = False  # it would keep a plan and a block for each batch size
         try:
             # From bytes, so that a graph can't name other files as its weights.
             graph = (folder / self.graph).read_bytes()
+            # A small graph's steps are too short to share, so each thread takes whole batches instead.
+            small = len(graph) < _SMALL_GRAPH_BYTES
+            options.intra_op_num_threads = 1 if small else threads
             self._session = onnxruntime.InferenceSession(
                 graph, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSIONS
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EngineError(f"ONNX Runtime can't load {self.graph}: {error}") from error
         self._classes = self._session.get_outputs()[0].shape[1]
+        self._pool = ThreadPoolExecutor(threads) if small and threads > 1 else None
 
     def run(self, inputs: Floats) -> Floats:
         out = np.empty((len(inputs), self._classes), np.float32)
-        for start in range(0, len(inputs), self.batch):
+
+        def run_batch(start: int) -> None:
             part = slice(start, start + self.batch)
             out[part] = self._session.run(None, {INPUT: inputs[part]})[0]
+
+        starts = range(0, len(inputs), self.batch)
+        list((self._pool.map if self._pool and len(starts) > 1 else map)(run_batch, starts))
         return out
 
 

@@ -20,6 +20,7 @@ from nidplug.cli.score_rows import scored_as_rows
 from nidplug.counts import Counts
 from nidplug.detector import Detector
 from nidplug.errors import InputError
+from nidplug.memory import keep_for_reuse
 from nidplug.model import Model
 from nidplug.scorer import Scorer
 from nidplug.sinks.folder import make_folder
@@ -37,6 +38,7 @@ def _detect(detector: Detector, paths: list[Path], tally: Tally, scores: Path | 
     if scores:
         from nidplug.sinks.scores import ScoresFile  # slow to import
 
+    keep_for_reuse()
     model = detector.scorer.model
     states: list[Alert] = []
     with closing(ScoresFile(scores)) if scores else nullcontext() as scores_file, Bar() as bar:

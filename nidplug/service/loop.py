@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import zmq
 
+from nidplug.memory import give_back
 from nidplug.service.intake import Intake
-from nidplug.service.memory import give_back
 from nidplug.service.pipeline import Pipeline
 from nidplug.service.status import STATUS_SECONDS, Status
 from nidplug.text import counted
