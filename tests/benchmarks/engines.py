@@ -57,7 +57,7 @@ def compare(size, folder, names):
         start_up = time.perf_counter() - started
         glt = Glt.load(folder / WEIGHTS)
         glt = glt.half().cuda() if engine.on_gpu else glt
-        for batch in (1, 32, 256, 16384, 65536) if engine.on_gpu else (1, 256):
+        for batch in (1, 32, 256, 16384, 65536) if engine.on_gpu else (1, 256, 2048):
             windows = np.resize(stored, (batch, *stored.shape[1:]))
             ours, theirs = rate(engine.run, windows), rate(partial(plain, glt), windows)
             print(
@@ -82,7 +82,7 @@ def openvino_beside(size, folder):
             return request.infer(windows, share_inputs=True)[0]
 
         error = np.abs(run(stored.windows) - stored.probabilities).max()
-        for batch in (1, 256):
+        for batch in (1, 2048):
             windows = np.resize(stored.windows, (batch, *stored.windows.shape[1:]))
             theirs = rate(run, windows)
             print(
