@@ -7,7 +7,7 @@ from nidplug.errors import InputError
 from nidplug.features.windows import alone
 from nidplug.scorer import Scorer, Verdicts, decide
 
-_STEP = 8192
+_STEP = 2048  # a row with its pieces has up to a thousand inputs, and its window ten times that
 
 
 def judge_rows(scorer: Scorer, rows: Rows) -> Verdicts:

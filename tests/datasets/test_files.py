@@ -75,10 +75,10 @@ def test_rows_as_a_spreadsheet_saves_them(tmp_path, old, new):
     assert (rows.labels.tolist(), rows.columns["src_bytes"].tolist()) == (["Benign", "Probe"], [7, 0.5])
 
 
-def test_a_file_that_a_folder_leaves_out_is_named(tmp_path, caplog):
+def test_a_file_that_a_folder_leaves_out_is_named(tmp_path, warnings):
     kdd_file(tmp_path / "kdd.txt", 5), save(tmp_path / "cut.parquet", "PAR1")
     assert len(read(tmp_path)) == 5
-    assert "cut.parquet" in caplog.text
+    assert "cut.parquet" in warnings[0]
 
 
 @pytest.mark.parametrize("flaw", ["0,tcp,http\n", kdd_row("normal", count="many")])

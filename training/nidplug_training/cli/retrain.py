@@ -57,7 +57,7 @@ def _conclude(result: "Retrained", out: Path) -> None:
 )
 @click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help="[default: glt]")
 @click.option("--loss", type=click.Choice(LOSSES), help="[default: that of the architecture's paper]")
-@click.option("--trees", is_flag=True, help="Let XGBoost vote beside the network, as in bilstm-xgboost.")
+@click.option("--trees", is_flag=True, help="Let tuned XGBoost trees vote beside the network.")
 @click.option("--size", type=click.Choice(["compact", "paper"]), help="[default: compact]")
 @click.option("--set", "feature_set", type=click.Choice(SETS), help="The features. [default: nidplug]")
 @click.option(
