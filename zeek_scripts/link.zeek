@@ -26,10 +26,12 @@ const session = fmt("%s_%.6f", Cluster::node_id(), current_time());
 
 type Batch: record {
 	rows: string;
-	flows: count; # finished ones
+	size: count; # in rows
+	flows: count; # finished ones among them
 };
 
 global window = 1;
+global full_batch = 1;
 global engine = "";
 global heard_at = double_to_time(0); # wall-clock, like progress_at
 global progress_at = double_to_time(0);
@@ -39,7 +41,7 @@ global pending: vector of string;
 global pending_looks = 0; # interim rows among them
 global timer_set = F;
 global backlog: table[count] of Batch;
-global backlog_flows = 0;
+global backlog_rows = 0;
 global oldest = 1;
 global next_number = 1;
 global next_to_send = 1;
@@ -56,8 +58,8 @@ global backlog_changed: hook();
 function forget_oldest(): count
 	{
 	local flows = backlog[oldest]$flows;
+	backlog_rows -= backlog[oldest]$size;
 	delete backlog[oldest];
-	backlog_flows -= flows;
 	++oldest;
 
 	if ( next_to_send < oldest )
@@ -77,19 +79,19 @@ function seal()
 	if ( |pending| == 0 )
 		return;
 
-	backlog[next_number] = Batch($rows=join_string_vec(pending, ""), $flows=|pending| - pending_looks);
-	backlog_flows += |pending| - pending_looks;
+	backlog[next_number] = Batch($rows=join_string_vec(pending, ""), $size=|pending|, $flows=|pending| - pending_looks);
+	backlog_rows += |pending|;
 	pending_looks = 0;
 	++next_number;
 	pending = vector();
 
-	if ( ! offline && backlog_flows > max_backlog )
+	if ( ! offline && backlog_rows > max_backlog )
 		{
-		while ( backlog_flows > max_backlog )
+		while ( backlog_rows > max_backlog )
 			dropped += forget_oldest();
 
 		# An engine that is gone for good must not go unnoticed. Suppression keeps this to one an hour.
-		if ( current_time() - heard_at > 2sec )
+		if ( dropped > dropped_told && current_time() - heard_at > 2sec )
 			tell_of_drops("is");
 		}
 
@@ -126,6 +128,7 @@ event zeek_init()
 	{
 	local nodes = Cluster::is_enabled() ? Cluster::get_node_count(Cluster::WORKER) : 4;
 	window = max_in_flight > nodes ? max_in_flight / nodes : 1;
+	full_batch = batch_size < 10000 ? batch_size : 10000; # far below the engine's limit for a message
 
 	Cluster::subscribe("nidplug.answers." + session);
 	Cluster::subscribe("nidplug.heartbeat");
@@ -138,7 +141,7 @@ function export_row(line: string)
 
 	pending += line;
 
-	if ( |pending| >= batch_size )
+	if ( |pending| >= full_batch )
 		{
 		seal();
 		send(F);

@@ -6,7 +6,7 @@ export {
 	## Whether to write the rows to nidplug.log too, for labelling and retraining.
 	option log_flows = F;
 
-	## The most flows in a batch.
+	## The most flows in a batch, up to 10,000.
 	const batch_size = 128 &redef;
 
 	## How long a flow may wait for its batch to fill.
@@ -16,7 +16,7 @@ export {
 	## ZeroMQ's high-water mark of 1,000 messages.
 	const max_in_flight = 128 &redef;
 
-	## The most flows that one node keeps for an absent or slow engine, at about
+	## The most rows that one node keeps for an absent or slow engine, at about
 	## 170 bytes each. Past it, the oldest are dropped and counted.
 	const max_backlog = 250000 &redef;
 

@@ -53,6 +53,7 @@ class CpuEngine:
             raise EngineError(f"ONNX Runtime can't load {self.graph}: {error}") from error
         self._classes = self._session.get_outputs()[0].shape[1]
         self._pool = ThreadPoolExecutor(threads) if small and threads > 1 else None
+        self._pid = os.getpid()  # a forked child has none of the pool's threads
 
     def run(self, inputs: Floats) -> Floats:
         out = np.empty((len(inputs), self._classes), np.float32)
@@ -62,7 +63,8 @@ class CpuEngine:
             out[part] = self._session.run(None, {INPUT: inputs[part]})[0]
 
         starts = range(0, len(inputs), self.batch)
-        list((self._pool.map if self._pool and len(starts) > 1 else map)(run_batch, starts))
+        pool = self._pool if len(starts) > 1 and os.getpid() == self._pid else None
+        list((pool.map if pool else map)(run_batch, starts))
         return out
 
 

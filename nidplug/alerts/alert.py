@@ -1,8 +1,9 @@
 """An alert: one incident as of some flow."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Self
 
 from nidplug.alerts.behaviours import behaviour_of
 
@@ -69,6 +70,15 @@ class Alert:
 
     def to_json(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self) if not item.metadata}
+
+    def stored(self) -> str:
+        return json.dumps(self, default=vars)
+
+    @classmethod
+    def restored(cls, text: str) -> Self:
+        stored = json.loads(text)
+        stored |= {name: tuple(stored[name]) for name in ("uids", "reasons")}
+        return cls(**stored | {"sample": Sample(**stored["sample"])})
 
 
 def latest(alerts: Iterable[Alert]) -> list[Alert]:

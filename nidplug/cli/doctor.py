@@ -40,7 +40,7 @@ def _sensor(given: Mapping[str, Any]) -> Iterator[Finding]:
             prefix = find_zeekctl()
     yield from check_zeek(prefix, scripts_folder())
     try:
-        yield from check_link(zeek_finders(*(given[name] for name in LINK)))
+        yield from check_link(list(zeek_finders(*(given[name] for name in LINK)).values()))
     except (LinkError, OSError) as error:
         yield Finding(
             "FAIL", "link", str(error), "correct --subscribe, --publish, --curve-dir or --zeek-prefix"

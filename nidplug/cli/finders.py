@@ -10,20 +10,21 @@ from nidplug.sources.endpoints import Endpoints, find_zeekctl, plain_zeek, read_
 
 def zeek_finders(
     subscribe: str | None, publish: str | None, curve_dir: Path | None, prefix: Path | None, port: int
-) -> list[Finder]:
+) -> dict[str, Finder]:
+    """By the name under which a checkpoint keeps that sensor, since its endpoints may change."""
     if bool(subscribe) != bool(publish):
         raise LinkError("give both --subscribe and --publish")
     keys = read_keys(curve_dir) if curve_dir else ()
     given = Endpoints(subscribe, publish, keys) if subscribe and publish else plain_zeek(port, keys)
     if subscribe or curve_dir:
-        return [lambda: given]
+        return {"zeek": lambda: given}
     if prefix:
         if not (prefix / "etc/zeekctl.cfg").is_file():
             raise LinkError(f"{prefix} holds no etc/zeekctl.cfg")
-        return [partial(zeekctl_endpoints, prefix)]
+        return {"zeekctl": partial(zeekctl_endpoints, prefix)}
     # Every Zeek comes with a zeekctl, so finding one doesn't mean that it is used.
     try:
         found = find_zeekctl()
     except PermissionError:  # the service's own user may be shut out of Zeek's folder
         found = None
-    return [lambda: given, *([partial(zeekctl_endpoints, found)] if found else [])]
+    return {"zeek": lambda: given, **({"zeekctl": partial(zeekctl_endpoints, found)} if found else {})}

@@ -108,6 +108,8 @@ def command(
         intakes: list[Intake] = [Watch(pipeline, path) for path in dict.fromkeys(watch)]
         if eve_socket:
             intakes.append(EveSocket(pipeline, eve_socket))
-        if not intakes or subscribe or zeek_prefix:
+        linked = not intakes or subscribe or zeek_prefix
+        pipeline.checkpoint.keep_only(finders if linked else ())  # the others have taken theirs
+        if linked:
             intakes.append(ZeekLink(pipeline, finders, offline_port))
         Service(pipeline, intakes, [Chore(TICK_SECONDS, reloader.check)], checkpoint_seconds).run(stop)

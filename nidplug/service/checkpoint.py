@@ -5,7 +5,8 @@ import json
 import logging
 import os
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.alerts.alert import Alert
 from nidplug.detector import Detector
 from nidplug.errors import OutputError
 from nidplug.service.journal import Journal, private
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 NAME = "nidplug.checkpoint"
 _PIECE_BYTES = 1 << 20
+_DAMAGE = (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def _rows_in_use(table: NDArray[Any]) -> NDArray[np.intp]:
@@ -48,6 +51,8 @@ class Checkpoint:
         self._path = folder / NAME if folder else None
         self.failing = False
         self.positions: dict[str, Any] = {}
+        self.waiting: list[Alert] = []
+        """Alerts that an output had yet to take."""
         self._notes: dict[str, Any] = {}
         self._arrays: dict[str, NDArray[Any]] = {}
         self._journals: list[Journal] = []
@@ -55,17 +60,25 @@ class Checkpoint:
             self._read(self._path)
 
     def _read(self, path: Path) -> None:
-        try:
-            with np.load(path, allow_pickle=False) as stored:
-                about = json.loads(stored["about"].tobytes())
-                if about["format"] > FORMAT:
-                    raise OutputError(f"{path} is from a newer nidplug: upgrade, or move it away")
-                self._arrays = {name: stored[name] for name in stored.files if name != "about"}
-            self.positions, self._notes = about["positions"], about["detectors"]
-            log.info("resuming from %s", path)
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, NotImplementedError) as error:
-            self._arrays, aside = {}, path.replace(path.with_name(f"{NAME}.damaged"))
-            log.warning("starting afresh: the checkpoint is damaged (%s), and is now %s", error, aside)
+        with path.open("rb") as file:  # a file that may not be read is not damaged
+            try:
+                with np.load(file, allow_pickle=False) as stored:
+                    about = json.loads(stored["about"].tobytes())
+                    if about["format"] > FORMAT:
+                        raise OutputError(f"{path} is from a newer nidplug: upgrade, or move it away")
+                    arrays = {name: stored[name] for name in stored.files if name != "about"}
+                waiting = list(map(Alert.restored, about.get("waiting", ())))
+                self.positions, self._notes = about["positions"], about["detectors"]
+                self._arrays, self.waiting = arrays, waiting
+                log.info("resuming from %s", path)
+            except _DAMAGE as error:
+                aside = path.replace(path.with_name(f"{NAME}.damaged"))
+                # Not in numpy's words, which would advise loading it as a pickle.
+                log.warning(
+                    "starting afresh: the checkpoint is damaged (%s), and is now %s",
+                    type(error).__name__,
+                    aside,
+                )
 
     def journal(self, name: str) -> Journal | None:
         """For a source that can't be read again. Each checkpoint empties it."""
@@ -84,16 +97,38 @@ class Checkpoint:
         """Whether one is due before its time."""
         return not self.failing and any(journal.full for journal in self._journals)
 
+    def _take(self, name: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        notes = self._notes.pop(name)
+        prefix = f"{notes['key']}."
+        own = [member for member in self._arrays if member.startswith(prefix)]
+        return notes, {member.removeprefix(prefix): self._arrays.pop(member) for member in own}
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Another source's context would take memory for ever. Its positions are small, and stay."""
+        for name in self._notes.keys() - names:
+            self._take(name)
+            log.info("forgetting the context of %s, which is no longer a source", name)
+
     def restore(self, name: str, detector: Detector) -> None:
-        if (notes := self._notes.pop(name, None)) is None:
+        if name not in self._notes:
             return
-        for part, table in detector.tables().items():
-            rows, values = (self._arrays.pop(f"{notes['key']}.{part}.{kind}") for kind in ("rows", "values"))
-            if not part.startswith("windows") or notes["inputs"] == detector.scorer.model.inputs_name:
-                table[rows] = values
+        notes, arrays = self._take(name)
+        same_inputs = notes["inputs"] == detector.scorer.model.inputs_name
+        tables = {
+            part: table
+            for part, table in detector.tables().items()
+            if same_inputs or not part.startswith("windows")
+        }
+        if any(f"{part}.{kind}" not in arrays for part in tables for kind in ("rows", "values")):
+            log.warning("starting %s with no context: the checkpoint is damaged, and lacks a table", name)
+            return
+        for part, table in tables.items():
+            table[arrays.pop(f"{part}.rows")] = arrays.pop(f"{part}.values")
         detector.incidents.restore_labels(notes["labels"])
 
-    def save(self, positions: Mapping[str, Any], detectors: Mapping[str, Detector]) -> None:
+    def save(
+        self, positions: Mapping[str, Any], detectors: Mapping[str, Detector], waiting: Iterable[Alert] = ()
+    ) -> None:
         """Whole or not at all. What was kept for a source that hasn't turned up yet stays."""
         if self._path is None:
             return
@@ -112,6 +147,7 @@ class Checkpoint:
                 rows = chosen[f"{key}.{part}.values"] = _rows_in_use(table)
                 arrays |= {f"{key}.{part}.rows": rows.astype(np.int32), f"{key}.{part}.values": table}
         about = {"format": FORMAT, "positions": self.positions | dict(positions), "detectors": notes}
+        about["waiting"] = [alert.stored() for alert in waiting]
         arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
         scratch = self._path.with_name(f".{NAME}.tmp")
         try:

@@ -37,7 +37,8 @@ class Service:
         checkpoint_seconds: float,
     ) -> None:
         self._pipeline, self._intakes = pipeline, intakes
-        self._poller, self._saved_at = zmq.Poller(), -1
+        self._poller = zmq.Poller()
+        self._saved_state: tuple[float, int] | None = None
         self._chores = [
             *chores,
             Chore(TICK_SECONDS, self._tick),
@@ -53,7 +54,7 @@ class Service:
             intake.tick()
             for reader in intake.readers():
                 self._poller.register(reader, zmq.POLLIN)
-        if self._pipeline.checkpoint.wanted and not self._pipeline.waiting:
+        if self._pipeline.checkpoint.wanted:
             self._save()
 
     def _report_updates(self) -> None:
@@ -64,15 +65,16 @@ class Service:
     def _save(self) -> None:
         positions = {name: position for intake in self._intakes for name, position in intake.settle().items()}
         self._report_updates()
-        # A checkpoint past an alert that is not written yet would lose it in a crash.
-        if self._saved_at != self._pipeline.flows and not self._pipeline.waiting:
-            self._pipeline.checkpoint.save(positions, self._pipeline.lasting)
+        state = self._pipeline.vitals.fed_at, self._pipeline.waiting
+        if state != self._saved_state:
+            self._pipeline.save(positions)
             if not self._pipeline.checkpoint.failing:
-                self._saved_at = self._pipeline.flows
+                self._saved_state = state
 
     def run(self, stop: threading.Event) -> None:
         busy = False
         try:
+            self._pipeline.resume()
             while not stop.is_set():
                 for chore in self._chores:
                     if time.monotonic() >= chore.due:
@@ -86,7 +88,7 @@ class Service:
             for intake in self._intakes:
                 intake.close()
         if waiting := self._pipeline.waiting:
-            log.error("%s never written; only followed logs will raise them again", counted(waiting, "alert"))
+            log.error("%s not written; a next run on the same --out tries again", counted(waiting, "alert"))
         log.info(
             "stopped: %s scored, %s",
             counted(self._pipeline.flows, "flow"),

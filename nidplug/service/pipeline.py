@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.site import Site
@@ -47,6 +48,16 @@ class Pipeline:
     def waiting(self) -> int:
         """Alerts that a failing output has yet to take."""
         return sum(map(len, self._waiting.copy().values()))
+
+    def save(self, positions: Mapping[str, Any]) -> None:
+        """With the alerts that wait, since their flows won't be scored again."""
+        waiting = dict.fromkeys(alert for alerts in self._waiting.values() for alert in alerts)
+        self.checkpoint.save(positions, self.lasting, waiting)
+
+    def resume(self) -> None:
+        """Which output lacked an alert isn't kept, since the settings may have changed. The others get a repeat."""
+        waiting, self.checkpoint.waiting = self.checkpoint.waiting, []
+        self.report(waiting)
 
     def detector(self, name: str | None) -> Detector:
         """One with a name is kept in the checkpoint, and starts from there."""

@@ -24,23 +24,31 @@ _MOST_MESSAGES = 256  # in one turn; above what Zeek keeps in flight, so its rep
 class Sensors:
     """A live sensor's workers share one context. Each run of `zeek -r` has its own."""
 
-    def __init__(self, bus: Bus, pipeline: Pipeline, engine_id: str) -> None:
-        self.bus, self.name = bus, f"zeek {bus.name}"
+    def __init__(self, name: str, bus: Bus, pipeline: Pipeline, engine_id: str) -> None:
+        self.bus, self.name = bus, name
         self._pipeline, self._heartbeat = pipeline, link.heartbeat(engine_id)
         saved = pipeline.checkpoint.positions.get(self.name, {})
-        self._sessions = {name: Session(name, False, **state) for name, state in saved.items()}
+        self._sessions = {node: Session(node, False, **state) for node, state in saved.items()}
         self.detectors: dict[str | None, Detector] = {}
         """By offline session; under None, the live sensor's."""
         self._journal = pipeline.checkpoint.journal(self.name) if bus.endpoints else None
         if self._journal:
-            self._replay(self._journal)
+            try:
+                self._replay(self._journal)
+            except Exception as error:  # noqa: BLE001 - else what ended the last run would end every later one
+                log.error("going on without the rest of the journal, which can't be scored: %r", error)
+                self._journal.clear()
+        self._away = {node for node, session in self._sessions.items() if not session.offline}
 
     def _replay(self, journal: Journal) -> None:
         """Turn by turn, so that each alert falls to the same node and batch as before."""
         before = self._pipeline.flows
         for events, ended in journal.turns():
-            batches = [(self._session(batch), batch) for batch in map(Batch.of_event, events)]
-            taken = [(session, batch) for session, batch in batches if session and session.accept(batch)]
+            taken = []
+            for batch in map(Batch.of_event, events):
+                if session := self._session(batch):
+                    session.taken = max(session.taken, batch.number - 1)  # the checkpoint may be gone
+                    taken += [(session, batch)] * session.accept(batch)
             self._score(taken, hurried=False, again=ended)
         if flows := self._pipeline.flows - before:
             log.info("went through the %s since the checkpoint again", counted(flows, "flow"))
@@ -80,6 +88,11 @@ class Sensors:
         self._score(taken, hurried=True, again=False)
         if self._journal and live:
             self._journal.end_turn()
+        self._away -= heard.keys()
+        if self._away and (heir := next((session for session, _ in taken if not session.offline), None)):
+            for node in self._away & self._sessions.keys():
+                heir.take_over(self._sessions[node])
+            self._away.clear()
         for session in heard.values():
             self.bus.publish(link.ANSWERS_TOPIC + session.name, session.answer())
 
@@ -129,6 +142,8 @@ class Sensors:
                 counted(detector.flows, "flow"),
                 detector.flagged,
             )
+        else:
+            self._away.add(session.name)
 
 
 def _owner(session: Session) -> str | None:

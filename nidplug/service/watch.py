@@ -36,7 +36,9 @@ class Watch(events.FileSystemEventHandler):
         self._observed: Path | None = None
         self._reading: Iterator[list[Flows]] | None = None
         self._next_search = 0.0
-        log.info("waiting for flows in %s%s", path, "" if path.exists() else ", which doesn't exist yet")
+        log.info(
+            "waiting for flows in %s%s", path, "" if os.path.exists(path) else ", which doesn't exist yet"
+        )
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         with suppress(BlockingIOError):
@@ -47,7 +49,7 @@ class Watch(events.FileSystemEventHandler):
 
     def tick(self) -> None:
         path = self._follower.path
-        folder = next(candidate for candidate in (path, *path.parents) if candidate.is_dir())
+        folder = next(candidate for candidate in (path, *path.parents) if os.path.isdir(candidate))
         if folder != self._observed:
             self._observed = folder
             self._observer.unschedule_all()

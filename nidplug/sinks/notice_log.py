@@ -114,7 +114,7 @@ class JsonNoticeLog:
     def __init__(self, folder: Path, replace: bool) -> None:
         self._file = _own_file(folder, _EITHER_MARK if replace else _JSON_MARK)
         self._file.write("", replace)
-        if not self._file.path.stat().st_size:
+        if self._file.path.exists() and not self._file.path.stat().st_size:
             self._file.path.unlink()
 
     def write(self, alerts: Sequence[Alert]) -> None:

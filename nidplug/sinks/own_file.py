@@ -1,5 +1,6 @@
 """A file that nidplug writes only while it is nidplug's: users point --out at Zeek's log folder."""
 
+import errno
 import logging
 import os
 import re
@@ -72,6 +73,8 @@ class OwnFile:
             self.path = path
             self._append(text, replace)
         except OSError as error:
+            if not text and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return  # only a header, which the first alert brings; a service must start on a full disk
             raise OutputError(f"can't write {self.path}: {error.strerror}") from error
 
     def _append(self, text: str, replace: bool) -> None:

@@ -18,7 +18,8 @@ _HANDSHAKE_FAILED = (
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
-_RETRY_SECONDS = 5.0
+_RETRY_SECONDS, _SILENT_SECONDS = 5.0, 0.4
+REFUSED, CUT_OFF = "refused", "cut off"
 
 
 class Bus:
@@ -31,10 +32,16 @@ class Bus:
             socket.linger, socket.maxmsgsize = 200, MAX_MESSAGE_BYTES
         self._outgoing.xpub_verbose = 1  # to greet every Zeek at once, not only the first
         self._incoming.subscribe(topic)
-        events = _HANDSHAKE_FAILED | zmq.EVENT_HANDSHAKE_SUCCEEDED
+        events = (
+            _HANDSHAKE_FAILED
+            | zmq.EVENT_HANDSHAKE_SUCCEEDED
+            | zmq.EVENT_DISCONNECTED
+            | zmq.EVENT_CONNECT_RETRIED
+        )
         self._monitor = self._incoming.get_monitor_socket(events, f"inproc://monitor-{uuid.uuid4()}")
         self.sockets = (self._incoming, self._outgoing)
         self._refused_at: float | None = None
+        self._cut_at: float | None = None
 
     @classmethod
     def joining(cls, endpoints: Endpoints, topic: str) -> Self:
@@ -76,12 +83,21 @@ class Bus:
         for frames in _waiting(self._outgoing, 1000):
             yield frames[0][:1] == b"\1", frames[0][1:].decode(errors="replace")
 
-    def refused(self) -> bool:
-        """Whether to try afresh: after a failed handshake, ZeroMQ doesn't by itself."""
+    def fault(self) -> str | None:
+        """Why to connect afresh. After a failed handshake or an oversized message, ZeroMQ doesn't by itself."""
+        now = time.monotonic()
         while self._monitor.poll(0):
-            failed = recv_monitor_message(self._monitor)["event"] & _HANDSHAKE_FAILED
-            self._refused_at = (self._refused_at or time.monotonic()) if failed and self.endpoints else None
-        return self._refused_at is not None and time.monotonic() - self._refused_at > _RETRY_SECONDS
+            event = recv_monitor_message(self._monitor)["event"]
+            if event & _HANDSHAKE_FAILED:
+                self._refused_at = self._refused_at or now
+            elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._refused_at = None
+            self._cut_at = (
+                now if event == zmq.EVENT_DISCONNECTED else None
+            )  # any other loss is retried at once
+        if self._refused_at is not None:
+            return REFUSED if now - self._refused_at > _RETRY_SECONDS else None
+        return CUT_OFF if self._cut_at is not None and now - self._cut_at > _SILENT_SECONDS else None
 
     def close(self) -> None:
         self._incoming.disable_monitor()

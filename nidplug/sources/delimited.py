@@ -58,7 +58,7 @@ class DelimitedParser(Parser):
             self.header = [*self.header[-7:], text]
         if key == "separator":
             self._unset, self._path = "-", ""
-            if spelt := re.match(r"\\x([0-7][0-9a-fA-F])|[!-~]", value):
+            if spelt := re.match(r"\\x(?!0[0aAdD])([0-7][0-9a-fA-F])|(?!\\x)[!-~]", value):
                 self._separator = chr(int(spelt[1], 16)) if spelt[1] else spelt[0]
         elif key == "unset_field":
             self._unset = value.strip(_SEPARATORS)

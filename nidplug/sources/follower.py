@@ -35,7 +35,7 @@ class Follower:
         self.listing_seconds = 0.0
 
     def _candidates(self) -> list[Path]:
-        if self.path.is_dir():
+        if os.path.isdir(self.path):
             return flow_logs_in(self.path)
         # conn.log.1, conn.log-20270101.gz and conn.2027-01-01-00-00-00.log, but not conn-summary.log.
         stem, suffix, name = self.path.stem, self.path.suffix, self.path.name
@@ -113,7 +113,7 @@ class Follower:
                     refuse_other_kinds(raw, str(path))
                 return
             identity, start = found
-            if self._fresh and path != self.path and not self.path.is_dir():
+            if self._fresh and path != self.path and not os.path.isdir(self.path):
                 self._passed_over.add(identity)  # rotated before anyone asked to follow
             if identity in self._passed_over:
                 return

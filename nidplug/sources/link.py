@@ -10,6 +10,7 @@ from nidplug.flows import Flows
 from nidplug.sources import broker
 from nidplug.sources.blocks import Block
 from nidplug.sources.delimited import DelimitedParser
+from nidplug.sources.parser import Parser
 from nidplug.sources.tally import Tally
 from nidplug.text import printable
 
@@ -58,10 +59,15 @@ def parse(batches: Sequence[Batch], tally: Tally, detailed: bool) -> Iterator[Fl
     rows = b"".join(batch.rows if batch.rows.endswith(b"\n") else batch.rows + b"\n" for batch in batches)
     try:
         parser.read_header("#fields\t" + batches[0].columns.decode(errors="replace"), 0)
-        yield from parser.feed(Block.of(rows, 1))
-        yield from parser.finish()
-    except InputError as error:
-        tally.skip("dropped", str(error))
+        yield from parser.finish()  # refuses the columns of another log
+        yield from Parser.feed(
+            parser, Block.of(rows, 1)
+        )  # rows only, so no batch can change the next one's header
+    except InputError as error:  # before any flow, so a sound batch among them is still to be had
+        if len(batches) == 1:
+            tally.skip("dropped", str(error))
+        else:
+            yield from (flows for batch in batches for flows in parse([batch], tally, detailed))
 
 
 def _record(number: int, alert: Alert) -> list[Any]:
@@ -98,6 +104,11 @@ class Session:
 
     def hand_over(self, alerts: Sequence[Alert]) -> None:
         self._unconfirmed += [_record(self.taken, alert) for alert in alerts if alert.is_new]
+
+    def take_over(self, gone: Self) -> None:
+        """The alerts that a node which has gone may never have raised."""
+        self._unconfirmed += [[self.taken, *record[1:]] for record in gone._unconfirmed]
+        gone._unconfirmed = []
 
     def answer(self) -> bytes:
         return broker.encode_event("Nidplug::answer", self.taken, self._unconfirmed)

@@ -1,4 +1,5 @@
 import math
+import multiprocessing
 
 import numpy as np
 import onnxruntime
@@ -34,6 +35,16 @@ def folder(request, tmp_path_factory):
     glt.output.weight.data *= 30  # untrained, it would say the same of every window
     export(glt, screen(41, 5), torch.rand(8, 10, 41).numpy(), folder)
     return folder
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_cpu_engine_works_in_a_forked_child():
+    engine, windows = CpuEngine(BUILT_IN), np.zeros((600, 10, 90), np.float32)
+    engine.run(windows)
+    child = multiprocessing.get_context("fork").Process(target=engine.run, args=(windows,), daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
 
 
 def test_the_paper_size_is_the_papers():

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import resource
 import shutil
@@ -5,14 +6,16 @@ import subprocess
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from nidplug.detector import Detector
 from nidplug.errors import OutputError
-from nidplug.service.checkpoint import Checkpoint
+from nidplug.service.checkpoint import NAME, Checkpoint
 from nidplug.sinks.folder import file_sinks
 from tests.benchmarks import faults
 from tests.service.test_link import BATCHES, linked, plain_answer
-from tests.support.program import alerts_in, free_ports, zeek_rows
+from tests.support.program import alerts_in, zeek_rows
 from tests.support.siem import alert
 
 
@@ -41,14 +44,14 @@ def test_a_killed_engine_takes_up_the_link_where_it_was(tmp_path):
         replace(BATCHES[0], offline=False, number=number + 1, rows=b"".join(rows[start:end]))
         for number, (start, end) in enumerate(itertools.pairwise([0, 4, 60, 80, len(rows)]))
     ]
-    with linked(tmp_path / "once", port=(port := free_ports())) as (proxy, running):
+    with linked(tmp_path / "once") as (proxy, running):
         answers = list(map(proxy.send_batch, sent))
         running.stop()
     assert [b"Nidplug::Scan" in answer for answer in answers] == [False, True, True, True]
 
-    # No answer reaches Zeek, so it sends each batch again. The third engine stops in good order.
+    # No answer reaches Zeek, which sends each batch again, and from new ports. The third engine stops in good order.
     for count in range(1, 5):
-        with linked(tmp_path / "often", port=port) as (proxy, running):
+        with linked(tmp_path / "often") as (proxy, running):
             assert list(map(proxy.send_batch, sent[:count]))[-1] == answers[count - 1]
             if count >= 3:
                 running.stop()
@@ -57,6 +60,38 @@ def test_a_killed_engine_takes_up_the_link_where_it_was(tmp_path):
     assert alerts_in(running.out) == alerts_in(tmp_path / "once")
     assert len(running.scored) == len(set(running.scored)) == len(rows)
     assert not list(running.out.glob("*.journal"))
+
+
+def test_a_journal_that_cannot_be_scored_does_not_stop_the_next_start(tmp_path):
+    with closing(Checkpoint(tmp_path).journal("zeek")) as journal:
+        journal.add([b"no batch"])
+    with linked(tmp_path) as (proxy, running):
+        assert b"Nidplug::Scan" in proxy.send_batch(BATCHES[0], offline=False)
+    assert "without the rest of the journal" in running.said
+
+
+def test_alerts_that_wait_for_an_output_outlast_a_restart(tmp_path):
+    eve = tmp_path / "gone/eve.json"
+    with linked(tmp_path, "--eve", eve) as (proxy, running):
+        shutil.rmtree(eve.parent)
+        proxy.send_batch(BATCHES[0])
+        running.stop()
+    with linked(tmp_path, "--eve", eve) as (_, running):
+        running.stop()
+    assert eve.read_text().count("NIDPLUG") == 1
+
+
+def test_no_flipped_bit_in_a_checkpoint_stops_a_start(scorer, tmp_path):
+    detector = Detector(scorer)
+    detector.tables = lambda: {"a": np.ones((2, 4), np.uint16), "b": np.ones((2, 4), np.uint16)}
+    Checkpoint(tmp_path).save({"zeek": 1}, {"zeek": detector})
+    whole, outcomes = (path := tmp_path / NAME).read_bytes(), set()
+    for at in range(whole.index(b"PK\1\2"), len(whole)):  # its directory has no checksum
+        for bit in (1, 64):
+            path.write_bytes(whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :])
+            (checkpoint := Checkpoint(tmp_path)).restore("zeek", detector)
+            outcomes.add((checkpoint.positions.get("zeek"), path.exists()))
+    assert outcomes == {(1, True), (None, False)}
 
 
 def test_a_journal_asks_for_a_checkpoint_and_never_grows_past_its_bound(tmp_path, monkeypatch):
@@ -99,6 +134,19 @@ def test_a_write_that_fails_half_way_is_taken_back(tmp_path, rotated):
         sink.write([alert(1)])
     assert [row["n"] for row in zeek_rows(tmp_path / "notice.log")] == ["5"]
     assert [found["id"] for found in alerts_in(tmp_path)] == [alert(1).id]
+
+
+def test_a_service_starts_on_a_full_disk(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("nidplug.sinks.own_file.append_whole", full)
+        notices, _ = file_sinks(tmp_path, None)
+        with pytest.raises(OutputError):
+            notices.write([alert(1)])
+    notices.write([alert(1)])
+    assert len(zeek_rows(tmp_path / "notice.log")) == 1
 
 
 def test_a_line_torn_by_a_power_cut_spoils_no_other(tmp_path):

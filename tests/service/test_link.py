@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from nidplug.errors import LinkError
 from nidplug.sources import broker
 from nidplug.sources.endpoints import Endpoints, zeekctl_endpoints
-from nidplug.sources.link import Batch
+from nidplug.sources.link import Batch, parse
+from nidplug.sources.tally import Tally
 from tests.support.logs import save
 from tests.support.packets import SCANNER
 from tests.support.program import alerts_in, endpoints, engine, free_ports, wait_until
@@ -53,8 +54,8 @@ class Proxy:
 
 
 @contextmanager
-def linked(folder, *arguments, port=None):
-    context, port = zmq.Context(), port or free_ports()
+def linked(folder, *arguments):
+    context, port = zmq.Context(), free_ports()
     try:
         proxy = Proxy(context, port)
         with engine(folder, *endpoints(port), "--offline-port", 0, *arguments) as running:
@@ -107,6 +108,34 @@ def test_repeats_gaps_and_junk(tmp_path):
     assert len(running.scored) == len(set(running.scored)) == 102
     assert running.said.count("dropped a message") == 3
     assert "dropped 77 flows" in running.said
+
+
+def test_the_link_outlives_an_oversized_message(tmp_path):
+    with linked(tmp_path) as (proxy, running):
+        proxy.out.send_multipart([proxy.topic, b"zeek", broker.FORMAT, bytes(17 << 20)])
+        running.wait_for("dropped a message over 16 MiB")
+        for _ in range(100):  # as Zeek does, again at each heartbeat
+            proxy.out.send_multipart([proxy.topic, *recorded()[0][1:]])
+            if b"Nidplug::Scan" in (heard := proxy.back.recv_multipart()[3]):
+                break
+        assert b"Nidplug::Scan" in heard
+
+
+@pytest.mark.parametrize("junk", [b"junk\n" * 128, b"#separator \\x00\n", b"#fields\tts\tuid\n"])
+def test_one_nodes_junk_costs_no_other_node_a_flow(junk):
+    tally = Tally()
+    assert sum(map(len, parse([replace(BATCHES[0], rows=junk), *BATCHES], tally, detailed=False))) == 102
+    assert tally.skipped
+
+
+def test_a_restarted_zeek_gets_the_alerts_that_the_last_never_confirmed(tmp_path):
+    first, quiet = replace(BATCHES[0], offline=False), {"session": "new", "offline": False, "rows": b""}
+    with linked(tmp_path) as (proxy, running):
+        assert b"Nidplug::Scan" in proxy.send_batch(first)
+        running.stop()
+    with linked(tmp_path) as (proxy, running):
+        assert b"Nidplug::Scan" in proxy.send_batch(first, **quiet)
+        assert proxy.send_batch(first, **quiet, number=2, answered=1) == plain_answer(2)
 
 
 def test_workers_share_a_context_and_offline_runs_do_not(tmp_path):

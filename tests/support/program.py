@@ -1,6 +1,7 @@
 """Runs nidplug as its users do."""
 
 import json
+import secrets
 import socket
 import subprocess
 import sys
@@ -43,15 +44,15 @@ def wait_until(condition, what, seconds=90):
 
 
 def free_ports():
-    """A free loopback port whose successor is free too."""
+    """A free loopback port whose successor is free too, below those that the system hands out meanwhile."""
     while True:
         with socket.socket() as first, socket.socket() as second:
-            first.bind(("127.0.0.1", 0))
             try:
-                second.bind(("127.0.0.1", first.getsockname()[1] + 1))
-            except (OSError, OverflowError):
+                first.bind(("127.0.0.1", port := 10_000 + 2 * secrets.randbelow(8000)))
+                second.bind(("127.0.0.1", port + 1))
+            except OSError:
                 continue
-            return first.getsockname()[1]
+            return port
 
 
 def endpoints(port):

@@ -1,6 +1,5 @@
 """The alerts that destinations have yet to take: one bounded SQLite file for all of them."""
 
-import json
 import logging
 import os
 import sqlite3
@@ -8,9 +7,10 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from nidplug.alerts.alert import Alert, Sample
+from nidplug.alerts.alert import Alert
 from nidplug.alerts.behaviours import SEVERITIES
 from nidplug.errors import OutputError
 from nidplug.text import counted
@@ -99,9 +99,7 @@ def _open(path: Path | None) -> sqlite3.Connection:
 
 
 def _decode(text: str, is_new: int) -> Alert:
-    stored = json.loads(text)
-    stored |= {name: tuple(stored[name]) for name in ("uids", "reasons")}
-    return Alert(**stored | {"sample": Sample(**stored["sample"]), "is_new": bool(is_new)})
+    return replace(Alert.restored(text), is_new=bool(is_new))
 
 
 class Spool:
@@ -141,7 +139,7 @@ class Spool:
                 "id": alert.id,
                 "severity": SEVERITIES.index(alert.severity),
                 "is_new": alert.is_new,
-                "alert": json.dumps(alert, default=vars),
+                "alert": alert.stored(),
             }
             for alert in alerts
         ]
