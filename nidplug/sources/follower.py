@@ -106,6 +106,8 @@ class Follower:
             raise InputError("only files can be followed; pipe a stream into `nidplug score -`")
         raw = path.open("rb")
         try:
+            if len(raw.peek(4)) < 4:  # an archive in the making, perhaps, and too early to tell
+                return
             text = decompressed(raw)
             if (found := identify(text)) is None:
                 if text is raw:

@@ -1,4 +1,4 @@
-"""`nidplug run` under `kill -9` and on a full disk: python -m tests.benchmarks.faults [--kills N] [--seed N]"""
+"""Kills, a full disk and a flood: python -m tests.benchmarks.faults [--kills N] [--seed N]"""
 
 import argparse
 import itertools
@@ -15,8 +15,12 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import pyarrow as pa
+
 from nidplug.service.checkpoint import NAME
-from tests.support.logs import save
+from tests.benchmarks import traffic
+from tests.benchmarks.files import measure
+from tests.support.logs import UNANSWERED, row, save
 from tests.support.metrics import get, scrape
 from tests.support.offices import END, HEADER, office
 from tests.support.program import NIDPLUG, alerts_in, cli, engine, free_ports, wait_until, zeek_rows
@@ -172,6 +176,26 @@ def link_kills(folder, count, seed):
     )
 
 
+def flood_with_a_scan(folder, flows=10_000_000):
+    """A spoofed flood, and in it a scan with one probe among every 100,000 flows."""
+    real = traffic.real_flows(
+        [save(folder / "syn.json", json.dumps(row(**UNANSWERED, missed_bytes=0)) + "\n")]
+    )
+    probe = {"id.orig_h": "10.7.7.7", "id.resp_h": "10.8.8.8"}
+
+    def tables():
+        for number, table in enumerate(traffic.first(traffic.attack(real, spoofed=True), flows)):
+            changes = probe | {"uid": f"Cprobe{number}", "id.resp_p": 1.0 + number * 7}
+            yield pa.Table.from_pylist([table[:1].to_pylist()[0] | changes], table.schema)
+            yield table
+
+    log = traffic.write_tsv(folder / "conn.log", tables())
+    _, memory = measure(*NIDPLUG, "score", log, "--out", folder, runs=1)
+    found = [(alert["label"], alert["src"]) for alert in alerts_in(folder)]
+    assert {("Scan", probe["id.orig_h"]), ("Flood", None)} <= set(found)
+    return f"{flows:,} spoofed flows: {len(found)} alerts, one of them the hidden scan, in {memory:.0f} MB"
+
+
 def fill(path):
     with path.open("wb", buffering=0) as file, suppress(OSError):
         while True:
@@ -238,6 +262,8 @@ def main():
         print(kills(Path(folder), options.kills, options.seed), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         print(full_disk(Path(folder), hours=15), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        print(flood_with_a_scan(Path(folder)), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         has_zeek = shutil.which("zeek")
         print(

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nidplug.sources.followed import identify
 from nidplug.sources.follower import Follower
 from nidplug.sources.tally import Tally
 from tests.support.logs import json_lines, lines, row, save, scan, tsv
@@ -155,3 +156,20 @@ def test_old_logs_that_end_too_soon_are_named(tmp_path, warnings):
         "it ends in mid-stream",
         "the line has no end yet, and waits for one",
     ]
+
+
+def test_an_archive_that_is_filled_just_after_it_is_opened_is_not_taken_for_junk(tmp_path, monkeypatch):
+    (packed := tmp_path / "conn.1.log.gz").touch()
+    whole, tally = gzip.compress(tsv([row()]).encode()), Tally()
+    follower = Follower(tmp_path, tally, detailed=False)
+
+    def late(stream):
+        packed.write_bytes(whole)
+        return identify(stream)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("nidplug.sources.follower.identify", late)
+        assert not list(follower.poll())
+    packed.write_bytes(whole)
+    assert sum(len(flows) for batches in follower.poll() for flows in batches) == 1
+    assert not tally.skipped
