@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from nidplug.alerts.alert import Alert
 from nidplug.detector import Detector
 from nidplug.errors import OutputError
-from nidplug.service.journal import Journal, private
+from nidplug.service.journal import Journal
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +151,8 @@ class Checkpoint:
         arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
         scratch = self._path.with_name(f".{NAME}.tmp")
         try:
-            with open(scratch, "wb", opener=private) as file:
+            scratch.touch(0o600)  # it tells who talked to whom
+            with scratch.open("wb") as file:
                 with zipfile.ZipFile(file, "w") as archive:
                     for name, table in arrays.items():
                         _add(archive, name, table, chosen.get(name))

@@ -21,17 +21,13 @@ _SEED = 1  # so that the zeros which a power cut leaves are no sound record
 _END_OF_TURN = b""
 
 
-def private(path: str, flags: int) -> int:
-    """Opens a file that tells who talked to whom."""
-    return os.open(path, flags, 0o600)
-
-
 class Journal:
     """Not synced, as that would slow every answer: it outlives a kill, but a power cut may take its end."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._size, self._broken = path, 0, False
-        self._file = open(path, "a+b", 0, opener=private)  # noqa: SIM115
+        path.touch(0o600)  # it tells who talked to whom
+        self._file = path.open("a+b", buffering=0)
 
     @property
     def full(self) -> bool:

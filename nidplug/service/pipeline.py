@@ -114,14 +114,16 @@ class Pipeline:
                 with suppress(OSError):  # a reader of standard output that has gone is no reason to stop
                     print(printable(alert.message), flush=True)
         for index, sink in enumerate(self.sinks):
-            waiting = self._waiting.get(index, [])
-            due = [*waiting, *alerts]
+            due = self._waiting.get(index) or []
+            failing = bool(due)
+            due += alerts
             try:
                 # Not at every batch: writing all that waits again would become a busy service's main job.
-                if due and (retry or not waiting):
+                if due and (retry or not failing):
                     sink.write(due)
                     due = []
             except OutputError as error:
                 log.error("%s; %d alerts wait, and past %d they are dropped", error, len(due), _MOST_WAITING)
             self.vitals.dropped_alerts += max(len(due) - _MOST_WAITING, 0)
-            self._waiting[index] = due[:_MOST_WAITING]
+            del due[_MOST_WAITING:]
+            self._waiting[index] = due

@@ -38,7 +38,7 @@ class Sensors:
             except Exception as error:  # noqa: BLE001 - else what ended the last run would end every later one
                 log.error("going on without the rest of the journal, which can't be scored: %r", error)
                 self._journal.clear()
-        self._away = {node for node, session in self._sessions.items() if not session.offline}
+        self._away = set(self._sessions)
 
     def _replay(self, journal: Journal) -> None:
         """Turn by turn, so that each alert falls to the same node and batch as before."""

@@ -60,9 +60,8 @@ def parse(batches: Sequence[Batch], tally: Tally, detailed: bool) -> Iterator[Fl
     try:
         parser.read_header("#fields\t" + batches[0].columns.decode(errors="replace"), 0)
         yield from parser.finish()  # refuses the columns of another log
-        yield from Parser.feed(
-            parser, Block.of(rows, 1)
-        )  # rows only, so no batch can change the next one's header
+        # As rows only, so that no batch can change the next one's header.
+        yield from Parser.feed(parser, Block.of(rows, 1))
     except InputError as error:  # before any flow, so a sound batch among them is still to be had
         if len(batches) == 1:
             tally.skip("dropped", str(error))
