@@ -13,11 +13,11 @@ from nidplug.alerts.alert import Alert, latest
 from nidplug.alerts.site import Site
 from nidplug.detector import Detector, combined
 from nidplug.errors import InputError
+from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.scorer import Scorer
-from nidplug.sources.columns import DETAILS, TYPES, canonical
-from nidplug.sources.tables import table_flows
-from nidplug.sources.tally import Tally
+from nidplug.sources.logs.columns import DETAILS, TYPES, canonical
+from nidplug.sources.logs.tables import table_flows
+from nidplug.sources.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Scored:
     """The present state of each incident that these rows opened or added to."""
 
 
-class _Strict(Tally):
+class _Strict(Reading):
     def skip(self, place: str, reason: str) -> None:
         raise InputError(f"{place}: {reason}")
 
@@ -51,7 +51,7 @@ class Stream:
         model = self._detector.scorer.model
         if type(table).__module__.startswith("pandas"):
             table = _from_pandas(table)
-        batches = list(table_flows(pa.table(table), "the table", _Strict(), model.needs_details, first_row=0))
+        batches = list(table_flows(pa.table(table), "the table", _Strict(model.needs_details), first_row=0))
         result = combined(result for _, result in self._detector.process_all(batches))
         alerts = latest([*result.alerts, *self._detector.incidents.updates()])
         return Scored(

@@ -9,13 +9,13 @@ import numpy as np
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.incidents import Incidents
 from nidplug.alerts.site import Site
-from nidplug.budget import Budget
+from nidplug.base.prefetch import prefetched
 from nidplug.features.sets import InputStream
 from nidplug.features.stream import Features
 from nidplug.features.windows import Windows
 from nidplug.flows import Flows, Records
-from nidplug.prefetch import prefetched
-from nidplug.scorer import Scorer, Verdicts
+from nidplug.judges.budget import Budget
+from nidplug.judges.scorer import Scorer, Verdicts
 
 # Flows at a time. On a CPU their features should stay in the cache; a GPU wants full batches for both its lanes.
 _CPU_STEP, _GPU_STEP = 5000, 16384

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nidplug.arrays import from_numpy
+from nidplug.base.arrays import from_numpy
 
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
 PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP6: "icmp", ICMP: "icmp"}

@@ -4,8 +4,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.scorer import Scorer
 from nidplug_training.simulation.log import write_log
 from nidplug_training.simulation.office import attacked_office, labelled_table
 

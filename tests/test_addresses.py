@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nidplug.addresses import parse_addresses, to_pair, within
-from nidplug.arrays import string_buffers, strings
+from nidplug.base.addresses import parse_addresses, to_pair, within
+from nidplug.base.arrays import string_buffers, strings
 
 PIECES = st.lists(
     st.sampled_from([":", "::", ".", "0", "1", "01", "255", "256", "fFfF", "12345", "g", "1.2.3.4"])

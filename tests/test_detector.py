@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nidplug.alerts.alert import latest
-from nidplug.budget import Budget
 from nidplug.detector import Detector, combined
 from nidplug.errors import ModelError
-from nidplug.scorer import Scorer
+from nidplug.judges.budget import Budget
+from nidplug.judges.scorer import Scorer
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.office import quiet_office
 from tests.support.logs import read

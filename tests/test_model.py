@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nidplug.errors import ModelError
+from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, FILES, Model
-from nidplug.scorer import Scorer
 from nidplug_engines.engine import Checks
 
 

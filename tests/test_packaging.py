@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from nidplug.cli import run
-from nidplug.cli.options import SETTINGS
-from nidplug.sinks.folder import file_sinks
-from nidplug.sources.endpoints import KEY_NAMES
+from nidplug.link.endpoints import KEY_NAMES
+from nidplug.settings import Settings
+from nidplug.sinks.files.folder import file_sinks
 from tests.support.logs import save
 from tests.support.program import alerts_in, zeek_rows
 from tests.support.siem import alert
@@ -38,8 +38,11 @@ def test_the_example_configuration_loads_as_it_is_and_with_every_line_in_use(tmp
     full = settings_in(save(tmp_path / "nidplug.toml", text))
     assert (full["ca_file"], full["sink"]) == (tmp_path / "ca.pem", ("pager=night-shift",))
     assert full["send_updates"] is False
-    for name in tomllib.loads(text).keys() - {"offline_port"}:
-        assert full[name] == SETTINGS[name].get("default", full[name])
+    # A line that names no path or server shows the default.
+    shown = {name for name in tomllib.loads(text) if getattr(Settings, name) not in (None, ())}
+    assert "checkpoint_seconds" in shown
+    for name in shown - {"offline_port"}:
+        assert full[name] == getattr(Settings, name), name
 
 
 def test_systemd_accepts_the_unit_and_its_drop_in(tmp_path):

@@ -5,10 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-from nidplug.alerts.behaviours import behaviour_of
+import msgspec
+
+from nidplug.alerts.classes import class_named
+
+_INTERNAL = {"internal": True}
 
 
-@dataclass(frozen=True)
+def endpoint(host: str, port: int | None) -> str:
+    if port is None:
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
     """The incident's first flow."""
 
@@ -20,8 +30,24 @@ class Sample:
     proto: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Peer:
+    """One of an incident's destinations."""
+
+    dst: str
+    name: str | None
+    dst_port: int | None
+    flows: int
+
+    def __str__(self) -> str:
+        address = endpoint(self.dst, self.dst_port)
+        return f"{self.name} at {address}" if self.name else address
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Alert:
+    """A field that is added needs a default, since spools and checkpoints hold alerts without it."""
+
     id: str
     """The same for the same input. A later alert with this id updates the incident."""
     first_ts: float
@@ -30,7 +56,7 @@ class Alert:
     score: float
     severity: str
     src: str | None
-    """Like the next three, None where the incident has many."""
+    """Like the next three, None where the incident has many and none leads."""
     dst: str | None
     dst_port: int | None
     proto: str | None
@@ -40,52 +66,77 @@ class Alert:
     reasons: tuple[str, ...]
     technique: str | None
     model: str
-    sample: Sample = field(metadata={"internal": True})
-    subject: str = field(metadata={"internal": True})
+    sensor: str | None = None
+    behaviour: str | None = None
+    name: str | None = None
+    evidence: dict[str, int | float] = field(default_factory=dict, hash=False)
+    """The numbers behind the reasons."""
+    peers: tuple[Peer, ...] = ()
+    """Busiest first."""
+    sample: Sample = field(metadata=_INTERNAL)
+    subject: str = field(metadata=_INTERNAL)
     """Whom the incident is about, in which role: "from", "against" or "within the site to" a host."""
-    is_new: bool = field(metadata={"internal": True})
+    is_new: bool = field(metadata=_INTERNAL)
+    new_peers: tuple[Peer, ...] = field(default=(), metadata=_INTERNAL)
+    """Control servers or upload targets that this state is the first to tell of, on an incident already open."""
+    is_milestone: bool = field(default=False, metadata=_INTERNAL)
+    """Whether this state follows a big change, or may be the last."""
+
+    @property
+    def is_notice(self) -> bool:
+        """Whether it is worth a record that can't be updated later, such as a notice."""
+        return self.is_new or bool(self.new_peers)
+
+    @property
+    def is_news(self) -> bool:
+        """Whether a SIEM gets it by default."""
+        return self.is_notice or self.is_milestone
+
+    @property
+    def as_notice(self) -> Self:
+        """A notice of a new server on an open incident has that server as its destination."""
+        if self.is_new or not self.new_peers:
+            return self
+        peer = self.new_peers[0]
+        return replace(self, dst=peer.dst, dst_port=peer.dst_port, name=peer.name)
 
     @property
     def note(self) -> str:
-        return f"Nidplug::{behaviour_of(self.label).note}"
+        return f"Nidplug::{class_named(self.label).note}"
 
     @property
     def target(self) -> str:
-        host = self.dst or "many"
-        return (
-            host
-            if self.dst_port is None
-            else f"[{host}]:{self.dst_port}"
-            if ":" in host
-            else f"{host}:{self.dst_port}"
-        )
+        return endpoint(self.dst or "many", self.dst_port)
 
     @property
     def message(self) -> str:
         port = "" if self.dst_port is None else f" port {self.dst_port}"
+        news = [f"now also to {peer}" for peer in self.new_peers if not self.is_new]
         return (
             f"{self.label.replace('_', ' ')} from {self.src or 'many sources'} to {self.dst or 'many hosts'}"
-            f"{port}: {'; '.join(self.reasons)} (score {self.score:.2f}, {self.severity}, alert {self.id})"
+            f"{port}: {'; '.join([*news, *self.reasons])} (score {self.score:.2f}, {self.severity}, alert {self.id})"
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self) if not item.metadata}
+        record = {name: getattr(self, name) for name in _KEYS}
+        return record | {"peers": msgspec.to_builtins(self.peers)}
 
     def stored(self) -> str:
-        return json.dumps(self, default=vars)
+        return json.dumps(msgspec.to_builtins(self))
 
     @classmethod
     def restored(cls, text: str) -> Self:
-        stored = json.loads(text)
-        stored |= {name: tuple(stored[name]) for name in ("uids", "reasons")}
-        return cls(**stored | {"sample": Sample(**stored["sample"])})
+        """Raises ValueError."""
+        return msgspec.convert(json.loads(text), cls)
+
+
+_KEYS = [item.name for item in fields(Alert) if not item.metadata]
 
 
 def latest(alerts: Iterable[Alert]) -> list[Alert]:
     """The last state of each incident, by its start. One is new if any of its states was."""
     found: dict[str, Alert] = {}
     for alert in alerts:
-        found[alert.id] = (
-            replace(alert, is_new=True) if alert.id in found and found[alert.id].is_new else alert
-        )
+        was_new = alert.id in found and found[alert.id].is_new
+        found[alert.id] = replace(alert, is_new=True, new_peers=()) if was_new else alert
     return sorted(found.values(), key=lambda alert: (alert.first_ts, alert.id))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.rules import Rule, read_rules
+from nidplug.base.toml_file import require_known
 from nidplug.errors import InputError
 from nidplug.flows import Records
-from nidplug.toml_file import require_known
 
 
 def _plain(label: str) -> str:

@@ -6,20 +6,20 @@ import mmap
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.addresses import from_pair
 from nidplug.alerts.alert import Alert, Sample
 from nidplug.alerts.allowlist import allowed
-from nidplug.alerts.behaviours import behaviour_of
+from nidplug.alerts.classes import class_named
 from nidplug.alerts.community_id import community_id
 from nidplug.alerts.majority import Majority
 from nidplug.alerts.reasons import PEAKS, reasons
 from nidplug.alerts.site import Site
-from nidplug.arrays import string_buffers
+from nidplug.base.addresses import from_pair
+from nidplug.base.arrays import string_buffers
+from nidplug.base.jit import kernel
+from nidplug.base.slots import Slots, digest
 from nidplug.features.stream import NAMES, ROW, Features
 from nidplug.flows import FLOW, MAX_UID_BYTES, PROTOCOLS, TCP, UDP, Flows, Records
-from nidplug.jit import kernel
-from nidplug.scorer import Scorer, Verdicts
-from nidplug.slots import Slots, digest
+from nidplug.judges.scorer import Scorer, Verdicts
 
 CAPACITY = 1 << 14
 MOST_UIDS = 20
@@ -158,7 +158,7 @@ class Incidents:
         self._scorer = scorer
         self.labels = list(dict.fromkeys([*self.labels, *scorer.model.classes]))
         self._label_of = np.array([self.labels.index(name) for name in scorer.model.classes])
-        kinds = [behaviour_of(label) for label in self.labels]
+        kinds = [class_named(label) for label in self.labels]
         self._least = np.array([kind.least_flows for kind in kinds])
         self._least_within = np.array([kind.least_flows_within for kind in kinds])
         self._about_victim = np.array([kind.about_victim for kind in kinds])
@@ -253,7 +253,7 @@ class Incidents:
             "sent": incident["sent"],
         }
         seen |= {name: incident[name] for name in ("many_src", "many_dst", "many_ports")}
-        kind = behaviour_of(label)
+        kind = class_named(label)
         severity = kind.inside_severity if incident["from_inside"] else kind.outside_severity
         role = "within the site to" if incident["within"] else "against" if incident["by_victim"] else "from"
         return Alert(

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.base.jit import kernel
+from nidplug.base.slots import Slots, digest
 from nidplug.flows import Records
-from nidplug.jit import kernel
-from nidplug.slots import Slots, digest
 
 _CAPACITY = 1 << 14
 _MOST_LEAD = 100  # so a real change of behaviour shows within this many flows

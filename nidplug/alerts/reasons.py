@@ -6,9 +6,9 @@ from fnmatch import fnmatch
 
 import numpy as np
 
+from nidplug.base.text import counted
 from nidplug.features.stream import NAMES
-from nidplug.scorer import Scorer
-from nidplug.text import counted
+from nidplug.judges.scorer import Scorer
 from nidplug_engines.engine import Floats
 
 PEAKS = ("pair_novel", "sweep_novel", "target_novel", "target_burst")

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.addresses import Network, within
+from nidplug.base.addresses import Network, within
+from nidplug.base.toml_file import read_toml, require_known
 from nidplug.errors import InputError
 from nidplug.flows import PROTOCOLS, TCP, UDP, Records
-from nidplug.toml_file import read_toml, require_known
 
 _KEYS = ("label", "src", "dst", "host", "port", "proto", "from", "until", "comment")
 

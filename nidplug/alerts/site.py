@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.addresses import Network, within
 from nidplug.alerts.allowlist import read_allowlist
 from nidplug.alerts.rules import Rule
+from nidplug.base.addresses import Network, within
 from nidplug.errors import InputError
 
 PRIVATE = tuple(

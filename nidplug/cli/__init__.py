@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
+from nidplug.base.text import printable
 from nidplug.errors import NidplugError
-from nidplug.text import printable
 
 SKIPPED_INPUT, REFUSED = 1, 2
 

@@ -1,21 +1,20 @@
 """`nidplug compile`."""
 
-from pathlib import Path
-
 import click
 
-from nidplug.cli.options import settings
+from nidplug.cli.options import with_settings
 from nidplug.errors import ModelError
 from nidplug.model import Model
+from nidplug.settings import Settings
 from nidplug_engines.choose import in_child
 from nidplug_engines.engine import EngineError
 
 
 @click.command()
-@settings("model")
-def command(model: Path | None) -> None:
+@with_settings("model")
+def command(settings: Settings) -> None:
     """Build a model's TensorRT plan ahead of time, and print where it is cached."""
     try:
-        click.echo(in_child("plan", Model.load(model).folder))
+        click.echo(in_child("plan", Model.load(settings.model).folder))
     except EngineError as error:
         raise ModelError(f"can't build a TensorRT plan: {error}") from error

@@ -2,12 +2,12 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 import click
 
 from nidplug.cli import score
-from nidplug.cli.options import MODEL, settings
+from nidplug.cli.options import MODEL, with_settings
+from nidplug.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -15,10 +15,17 @@ SAMPLE = Path(__file__).parent.parent / "demo.conn.log.gz"
 
 
 @click.command()
-@settings("out", "scores", *MODEL)
-@click.pass_context
-def command(ctx: click.Context, /, **options: Any) -> None:
+@with_settings("out", "scores", *MODEL)
+def command(settings: Settings) -> None:
     """Score a small built-in sample and show its alerts."""
     log.info("scoring a simulated hour of a small office, with a scan, a brute force, a beacon and a flood")
-    ctx.invoke(score.command, inputs=(SAMPLE,), **options)
+    click.get_current_context().invoke(
+        score.command,
+        inputs=(SAMPLE,),
+        out=settings.out,
+        scores=settings.scores,
+        model=settings.model,
+        engine=settings.engine,
+        no_screen=settings.no_screen,
+    )
     log.info("next, try your own logs: nidplug score /path/to/conn.log")

@@ -10,17 +10,17 @@ import click
 import pyarrow as pa
 import pyarrow.parquet
 
+from nidplug.base.files import replacing, require_replaceable
+from nidplug.base.prefetch import prefetched
+from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import PATH
 from nidplug.errors import OutputError
 from nidplug.features.export import feature_tables, schema_of
 from nidplug.features.sets import SETS
-from nidplug.prefetch import prefetched
-from nidplug.sinks.csv_text import csv_rows, inert
-from nidplug.sinks.own_file import replacing, require_replaceable
-from nidplug.sources.logs import find_logs, read_logs
-from nidplug.sources.tally import Tally
-from nidplug.text import counted
+from nidplug.sinks.files.csv_text import csv_rows, inert
+from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +71,13 @@ def _write_csv(path: Path | None, schema: pa.Schema, tables: Iterator[pa.Table])
 @click.option("--uid", is_flag=True, help="Start each row with the flow's uid, to join it to the log.")
 def command(inputs: tuple[Path, ...], feature_set: str, out: Path | None, uid: bool) -> None:
     """Write each flow's features. One that the source can't give is left empty."""
-    tally, schema, rows = Tally(), schema_of(feature_set), 0
+    reading, schema, rows = Reading(details=feature_set != SETS[0]), schema_of(feature_set), 0
     parquet = out is not None and out.suffix.lower() in (".parquet", ".pq")
     empty = set(schema.names)
 
     def tables() -> Iterator[pa.Table]:
         nonlocal rows, empty
-        flows_read = read_logs(find_logs(inputs), tally, detailed=feature_set != SETS[0])
+        flows_read = read_logs(find_logs(inputs), reading)
         for flows, table in prefetched(feature_tables(flows_read, feature_set)):
             rows, empty = rows + len(flows), {name for name in empty if table[name].null_count == len(flows)}
             yield table.add_column(0, "uid", flows.uids if parquet else inert(flows.uids)) if uid else table
@@ -92,5 +92,5 @@ def command(inputs: tuple[Path, ...], feature_set: str, out: Path | None, uid: b
         log.info(
             "left empty, since this source lacks them: %s", ", ".join(n for n in schema.names if n in empty)
         )
-    if tally.skipped:
+    if reading.skipped:
         sys.exit(SKIPPED_INPUT)

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path, PosixPath
 from typing import IO, TYPE_CHECKING, Any
 
-from nidplug.sources.logs import STDIN
-from nidplug.text import counted
+from nidplug.base.text import counted
+from nidplug.sources.logs.read import STDIN
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 import pyarrow as pa
 
-from nidplug.arrays import from_numpy
+from nidplug.base.arrays import from_numpy
+from nidplug.base.text import printable
 from nidplug.datasets.files import find_data_files
 from nidplug.datasets.scoring import judge_rows
 from nidplug.errors import InputError
 from nidplug.flows import FLOW, Flows
+from nidplug.judges.scorer import Scorer, Verdicts
 from nidplug.model import Model
-from nidplug.scorer import Scorer, Verdicts
-from nidplug.text import printable
+from nidplug.settings import Settings
 
 
 def _write_scores(path: Path, verdicts: Verdicts, classes: Sequence[str]) -> None:
-    from nidplug.sinks.scores import ScoresFile  # slow to import
+    from nidplug.sinks.files.scores import ScoresFile  # slow to import
 
     count = len(verdicts.scores)
     numbers = from_numpy(np.arange(1, count + 1)).cast(pa.string())
@@ -28,18 +28,18 @@ def _write_scores(path: Path, verdicts: Verdicts, classes: Sequence[str]) -> Non
         file.write(Flows(np.zeros(count, FLOW), numbers), verdicts, classes)
 
 
-def scored_as_rows(options: dict[str, Any]) -> bool:
-    """Takes the command's options. False, with nothing done, if the inputs are logs."""
-    if not (files := find_data_files(options["inputs"])):
+def scored_as_rows(settings: Settings, inputs: Sequence[Path], report: Path | None) -> bool:
+    """False, with nothing done, if the inputs are logs."""
+    if not (files := find_data_files(inputs)):
         return False
-    if options["out"] or options["report"]:
+    if settings.out or report:
         raise InputError("a data set's rows name no hosts, so there are no alerts to write: use --scores")
     from nidplug.datasets.reader import read_rows  # slow to import
 
-    model = Model.load(options["model"])
-    verdicts = judge_rows(Scorer(model, options["engine"]), read_rows(files))
-    if options["scores"]:
-        _write_scores(options["scores"], verdicts, model.classes)
+    model = Model.load(settings.model)
+    verdicts = judge_rows(Scorer(model, settings.engine), read_rows(files))
+    if settings.scores:
+        _write_scores(settings.scores, verdicts, model.classes)
     for name, count in zip(
         model.classes, np.bincount(verdicts.classes, minlength=len(model.classes)), strict=True
     ):

@@ -9,15 +9,15 @@ from urllib.parse import urlsplit
 from distributed import Client, KilledWorker, as_completed
 
 from nidplug.alerts.alert import Alert
+from nidplug.base.loopback import is_loopback
+from nidplug.base.text import counted
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part, by_day
 from nidplug.cluster.stitch import stitched
 from nidplug.cluster.task import Job, Outcome, score_part, start_of
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
-from nidplug.loopback import is_loopback
-from nidplug.sources.tally import Tally
-from nidplug.text import counted
+from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -62,17 +62,17 @@ def _parts(client: Client, paths: list[Path], warm_up: float | None) -> list[Par
     return by_day(paths, client.gather(client.map(start_of, paths, pure=False)), warm_up)
 
 
-def _account(outcomes: Sequence[Outcome], tally: Tally) -> None:
+def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
     refusals = [outcome.refusal for outcome in outcomes if outcome.refusal]
     if len(refusals) == len(outcomes):
         raise refusals[0]
     for outcome in outcomes:
         for place, reason in outcome.notes.named:
-            tally.skip(place, reason)
+            reading.skip(place, reason)
         if outcome.refusal:
-            tally.skip("skipped", str(outcome.refusal))
-        tally.skipped += outcome.notes.skipped - len(outcome.notes.named)
-        tally.other_records += outcome.notes.other_records
+            reading.skip("skipped", str(outcome.refusal))
+        reading.skipped += outcome.notes.skipped - len(outcome.notes.named)
+        reading.other_records += outcome.notes.other_records
 
 
 def score_sensors(
@@ -80,7 +80,7 @@ def score_sensors(
     sensors: Sequence[list[Path]],
     job: Job,
     warm_up: float | None,
-    tally: Tally,
+    reading: Reading,
     progress: Callable[[int, int, int], None],
 ) -> tuple[list[list[Alert]], Counts]:
     """Each sensor's alerts. With a `warm_up`, in seconds, its logs are cut by day."""
@@ -99,5 +99,5 @@ def score_sensors(
             counts += done[future.key].counts
             progress(len(done), len(every), counts.flows)
             future.release()  # or its worker's death would have it scored again
-    _account([done[future.key] for future in every], tally)
+    _account([done[future.key] for future in every], reading)
     return [stitched(done[future.key] for future in parts) for parts in futures], counts

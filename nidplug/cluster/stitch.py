@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.behaviours import SEVERITIES
+from nidplug.alerts.classes import SEVERITIES
 from nidplug.alerts.incidents import MOST_UIDS, QUIET_SECONDS
 from nidplug.cluster.task import Outcome
 

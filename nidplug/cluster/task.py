@@ -13,14 +13,14 @@ from nidplug.cluster.parts import Part
 from nidplug.counts import Counts
 from nidplug.detector import Detector
 from nidplug.errors import InputError
+from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.scorer import Scorer
-from nidplug.sources.logs import read_log, read_logs
-from nidplug.sources.tally import MOST_NAMED, Tally
+from nidplug.sources.logs.read import read_log, read_logs
+from nidplug.sources.reading import MOST_NAMED, Reading
 
 
 @dataclass
-class Notes(Tally):
+class Notes(Reading):
     """Keeps its warnings for the user's terminal, since nobody reads a worker's."""
 
     named: list[tuple[str, str]] = field(default_factory=list)
@@ -68,7 +68,8 @@ def start_of(path: Path) -> float | None:
 
 
 def _states(detector: Detector, paths: tuple[Path, ...], notes: Notes) -> list[Alert]:
-    batches = read_logs(list(paths), notes, detector.scorer.model.needs_details)
+    notes.details = detector.scorer.model.needs_details
+    batches = read_logs(list(paths), notes)
     states = [alert for _, result in detector.process_all(batches) for alert in result.alerts]
     return latest([*states, *detector.incidents.updates()])
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.datasets import cic_ddos2019, nsl_kdd, unsw_nb15
 from nidplug.datasets.layout import Layout
 from nidplug.errors import InputError
-from nidplug.sources.blocks import READ_ERRORS, decompressed
-from nidplug.sources.logs import flow_logs_in
+from nidplug.sources.logs.read import flow_logs_in
 
 log = logging.getLogger(__name__)
 

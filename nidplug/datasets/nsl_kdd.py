@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nidplug.datasets.layout import Layout, plain
-from nidplug.features.nsl_kdd import NAMES, SET
+from nidplug.features.classic.nsl_kdd import NAMES, SET
 
 # With httptunnel as U2R and worm as R2L, the classes have the papers' counts.
 _GROUPS = {

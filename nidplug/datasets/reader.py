@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.datasets.files import DataFile, open_parquet
 from nidplug.datasets.layout import Layout
 from nidplug.datasets.rows import Rows
 from nidplug.errors import InputError
-from nidplug.sources.blocks import READ_ERRORS, decompressed
 
 
 def _table(file: DataFile) -> pa.Table:

@@ -5,7 +5,7 @@ import numpy as np
 from nidplug.datasets.rows import Rows
 from nidplug.errors import InputError
 from nidplug.features.windows import alone
-from nidplug.scorer import Scorer, Verdicts, decide
+from nidplug.judges.scorer import Scorer, Verdicts, decide
 
 _STEP = 2048  # a row with its pieces has up to a thousand inputs, and its window ten times that
 

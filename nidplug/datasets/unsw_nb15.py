@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nidplug.datasets.layout import Columns, Layout, plain
-from nidplug.features.unsw_nb15 import NAMES, SET
+from nidplug.features.classic.unsw_nb15 import NAMES, SET
 
 # fmt: off
 _RAW = (

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator
 
-from nidplug.doctor.finding import Finding
+from nidplug.doctor.diagnosis import Diagnosis
 from nidplug.errors import OutputError
+from nidplug.settings import Settings
 from nidplug.sinks.remote.address import Address
-from nidplug.sinks.remote.settings import Sending
+from nidplug.sinks.remote.destinations import server, servers_in
 
 
-def _reach(name: str, address: Address) -> Finding:
+def _reach(name: str, address: Address) -> Diagnosis:
     if address.scheme == "udp":
-        return Finding("warn", "SIEM", f"{name}: UDP can lose alerts unnoticed", "use tls:// or tcp://")
+        return Diagnosis("warn", "SIEM", f"{name}: UDP can lose alerts unnoticed", "use tls:// or tcp://")
     try:
         address.connect().close()
     except OSError as error:
         fix = f"correct --{name} or --ca-file, or start the server; alerts wait until then"
-        return Finding("warn", "SIEM", f"{name}: {address.explain(error)}", fix)
-    return Finding(
+        return Diagnosis("warn", "SIEM", f"{name}: {address.explain(error)}", fix)
+    return Diagnosis(
         "ok", "SIEM", f"{name}: {address} is open" + ", with a good certificate" * bool(address.tls)
     )
 
 
-def check_destinations(sending: Sending) -> Iterator[Finding]:
-    for name in sending.servers:
+def check_destinations(settings: Settings) -> Iterator[Diagnosis]:
+    for name in servers_in(settings):
         try:
-            yield _reach(name, sending.server(name).address)
+            yield _reach(name, server(name, settings).address)
         except OutputError as error:
-            yield Finding("FAIL", "SIEM", f"{name}: {error}", "correct that setting; see docs/outputs")
+            yield Diagnosis("FAIL", "SIEM", f"{name}: {error}", "correct that setting; see docs/outputs")

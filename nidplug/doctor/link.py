@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
-from nidplug.doctor.finding import Finding
+from nidplug.base.text import counted
+from nidplug.doctor.diagnosis import Diagnosis
 from nidplug.errors import LinkError
-from nidplug.service.zeek_link import Finder
-from nidplug.sources.bus import Bus
-from nidplug.sources.endpoints import Endpoints
-from nidplug.sources.link import ANSWERS_TOPIC, HEARTBEAT_TOPIC
-from nidplug.text import counted
+from nidplug.link.bus import Bus
+from nidplug.link.endpoints import Endpoints
+from nidplug.link.finders import Finder
+from nidplug.link.protocol import ANSWERS_TOPIC, HEARTBEAT_TOPIC
 
 _LISTEN_SECONDS = 3.0
 _START = "start `zeek -i IFACE $(nidplug zeek-path)` or run `zeekctl deploy`; either side may start first"
@@ -44,7 +44,7 @@ def _listen(endpoints: Endpoints) -> tuple[set[str], bool] | None:
     return (topics, beats) if echo in topics else None
 
 
-def _probe(endpoints: Endpoints) -> Iterator[Finding]:
+def _probe(endpoints: Endpoints) -> Iterator[Diagnosis]:
     where = endpoints.subscribe
     if not (heard := _listen(endpoints)):
         keys = (
@@ -53,38 +53,38 @@ def _probe(endpoints: Endpoints) -> Iterator[Finding]:
             else "if Zeek uses CURVE, give --curve-dir"
         )
         fix = f"{keys}; --subscribe is its listen_xpub_endpoint, and --publish its listen_xsub_endpoint"
-        yield Finding(
+        yield Diagnosis(
             "FAIL", "link", f"{where} is open, but no Zeek answers there and at {endpoints.publish}", fix
         )
         return
     topics, beats = heard
     if not (nodes := sum(topic.startswith(ANSWERS_TOPIC) for topic in topics)):
         fix = "load the folder that `nidplug zeek-path` prints, as from local.zeek, and restart Zeek"
-        yield Finding("FAIL", "link", f"Zeek is at {where}, but no node has the nidplug package", fix)
+        yield Diagnosis("FAIL", "link", f"Zeek is at {where}, but no node has the nidplug package", fix)
     else:
-        yield Finding("ok", "link", f"{counted(nodes, 'node')} with the nidplug package at {where}")
+        yield Diagnosis("ok", "link", f"{counted(nodes, 'node')} with the nidplug package at {where}")
         if beats:
-            yield Finding("ok", "engine", "one is serving this Zeek")
+            yield Diagnosis("ok", "engine", "one is serving this Zeek")
         else:
-            yield Finding("warn", "engine", "none is serving this Zeek", "start `nidplug run`")
+            yield Diagnosis("warn", "engine", "none is serving this Zeek", "start `nidplug run`")
 
 
-def check_link(finders: Sequence[Finder]) -> Iterator[Finding]:
+def check_link(finders: Sequence[Finder]) -> Iterator[Diagnosis]:
     places: list[Endpoints] = []
     for finder in finders:
         try:
             places += filter(None, [finder()])
         except LinkError as error:
             fix = "name Zeek's endpoints with --subscribe and --publish, and its keys with --curve-dir"
-            yield Finding("warn" if len(finders) > 1 else "FAIL", "link", str(error), fix)
+            yield Diagnosis("warn" if len(finders) > 1 else "FAIL", "link", str(error), fix)
             if len(finders) == 1:
                 return
     if reached := [endpoints for endpoints in dict.fromkeys(places) if _is_open(endpoints.subscribe)]:
         for endpoints in reached:
             yield from _probe(endpoints)
     elif places:
-        yield Finding(
+        yield Diagnosis(
             "warn", "link", f"no Zeek listens at {' or '.join(e.subscribe for e in places)}", _START
         )
     else:
-        yield Finding("warn", "link", "zeekctl has deployed no cluster on ZeroMQ", "run `zeekctl deploy`")
+        yield Diagnosis("warn", "link", "zeekctl has deployed no cluster on ZeroMQ", "run `zeekctl deploy`")

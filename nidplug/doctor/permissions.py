@@ -6,11 +6,11 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from nidplug.doctor.finding import Finding
-from nidplug.service import checkpoint
+from nidplug.base.text import counted
+from nidplug.doctor.diagnosis import Diagnosis
+from nidplug.service.state import checkpoint
 from nidplug.sinks.remote import spool
-from nidplug.sources.logs import flow_logs_in
-from nidplug.text import counted
+from nidplug.sources.logs.read import flow_logs_in
 
 LEAST_FREE_BYTES = 200e6  # two checkpoints of full tables
 
@@ -20,10 +20,10 @@ def _nearest(path: Path) -> Path:
     return next(place for place in (path.absolute(), *path.absolute().parents) if os.access(place, os.F_OK))
 
 
-def check_output(path: Path, is_folder: bool) -> Iterator[Finding]:
+def check_output(path: Path, is_folder: bool) -> Iterator[Diagnosis]:
     place = _nearest(path)
     if place.is_dir() != (is_folder or place != path.absolute()):
-        yield Finding(
+        yield Diagnosis(
             "FAIL", "output", f"{place} is {'a' if place.is_dir() else 'no'} folder", "name another path"
         )
         return
@@ -32,43 +32,45 @@ def check_output(path: Path, is_folder: bool) -> Iterator[Finding]:
     needed |= {file: os.R_OK | os.W_OK for file in kept if os.access(file, os.F_OK)}
     if shut := next((file for file, mode in needed.items() if not os.access(file, mode)), None):
         fix = f"chown it to the service's user (this is user {os.getuid()}), or name another path"
-        yield Finding("FAIL", "output", f"{shut} can't be written", fix)
+        yield Diagnosis("FAIL", "output", f"{shut} can't be written", fix)
     elif (free := shutil.disk_usage(place).free) < LEAST_FREE_BYTES:
-        yield Finding("warn", "output", f"{path} has only {free / 1e6:.0f} MB free", "make room on that disk")
+        yield Diagnosis(
+            "warn", "output", f"{path} has only {free / 1e6:.0f} MB free", "make room on that disk"
+        )
     else:
-        yield Finding("ok", "output", f"{path} can be written")
+        yield Diagnosis("ok", "output", f"{path} can be written")
 
 
-def check_watched(path: Path) -> Iterator[Finding]:
+def check_watched(path: Path) -> Iterator[Diagnosis]:
     place = _nearest(path)
     if place == path.absolute() or not os.access(place, os.X_OK):
         can_list = os.access(place, os.R_OK | os.X_OK * place.is_dir())
         logs = flow_logs_in(place) if can_list and place.is_dir() else [place]
         if shut := next((log for log in logs if not (can_list and os.access(log, os.R_OK))), None):
             fix = f"put the service's user in a group that can read it; its group is {shut.stat().st_gid}"
-            yield Finding("FAIL", "input", f"{shut} can't be read", fix)
+            yield Diagnosis("FAIL", "input", f"{shut} can't be read", fix)
         elif logs:
-            yield Finding("ok", "input", f"{path}: {counted(len(logs), 'log')} can be read")
+            yield Diagnosis("ok", "input", f"{path}: {counted(len(logs), 'log')} can be read")
         else:
-            yield Finding("warn", "input", f"{path} holds no conn log or eve.json", "name the log itself")
+            yield Diagnosis("warn", "input", f"{path} holds no conn log or eve.json", "name the log itself")
     else:
-        yield Finding("warn", "input", f"{path} doesn't exist yet", "check the path, or start the sensor")
+        yield Diagnosis("warn", "input", f"{path} doesn't exist yet", "check the path, or start the sensor")
 
 
-def check_secret(setting: str, path: Path) -> Iterator[Finding]:
+def check_secret(setting: str, path: Path) -> Iterator[Diagnosis]:
     if not os.access(path, os.R_OK):
         fix = "check the path and its owner; systemd's credentials exist only while the service runs"
         # Not by its path, in case the token itself was given in its place.
-        yield Finding("FAIL", "secret", f"what {setting} names can't be read", fix)
+        yield Diagnosis("FAIL", "secret", f"what {setting} names can't be read", fix)
     elif path.stat().st_mode & stat.S_IROTH:
-        yield Finding("warn", "secret", f"every user can read {path}", f"chmod o-r {path}")
+        yield Diagnosis("warn", "secret", f"every user can read {path}", f"chmod o-r {path}")
     else:
-        yield Finding("ok", "secret", f"{path} is private")
+        yield Diagnosis("ok", "secret", f"{path} is private")
 
 
-def check_trusted(path: Path) -> Iterator[Finding]:
+def check_trusted(path: Path) -> Iterator[Diagnosis]:
     """A model or an allowlist is taken up while running, so whoever can change it can blind the detector."""
     if os.access(path, os.R_OK):
         places = [path, *(path.iterdir() if path.is_dir() else ())]
         if any(place.exists() and place.stat().st_mode & stat.S_IWOTH for place in places):
-            yield Finding("warn", "trust", f"every user can change {path}", f"chmod -R o-w {path}")
+            yield Diagnosis("warn", "trust", f"every user can change {path}", f"chmod -R o-w {path}")

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from nidplug.doctor.finding import Finding
+from nidplug.doctor.diagnosis import Diagnosis
 
 LEAST_VERSION = (8, 1)
 _WATCH = "or follow its logs with `nidplug run --watch`"
@@ -22,7 +22,7 @@ def _ask(zeek: str, *arguments: str) -> tuple[bool, str]:
     return done.returncode == 0, (done.stdout + done.stderr).strip()
 
 
-def _zeekctl_backend(prefix: Path) -> Iterator[Finding]:
+def _zeekctl_backend(prefix: Path) -> Iterator[Diagnosis]:
     config = prefix / "etc/zeekctl.cfg"
     try:
         chosen = re.findall(r"(?im)^\s*ClusterBackend\s*=\s*(\S+)", config.read_text(errors="replace"))
@@ -30,33 +30,33 @@ def _zeekctl_backend(prefix: Path) -> Iterator[Finding]:
         return  # the link's check tells of it
     if chosen and chosen[-1].lower() != "zeromq":
         fix = f"set ClusterBackend = ZeroMQ in {config} and run `zeekctl deploy`, {_WATCH}"
-        yield Finding("FAIL", "backend", f"zeekctl's cluster runs on {chosen[-1]}", fix)
+        yield Diagnosis("FAIL", "backend", f"zeekctl's cluster runs on {chosen[-1]}", fix)
 
 
-def check_zeek(prefix: Path | None, scripts: Path) -> Iterator[Finding]:
+def check_zeek(prefix: Path | None, scripts: Path) -> Iterator[Diagnosis]:
     """`prefix` is that of a zeekctl, if one is to be joined."""
     if prefix:
         yield from _zeekctl_backend(prefix)
     zeek = (prefix and shutil.which("zeek", path=prefix / "bin")) or shutil.which("zeek")
     if not zeek:
         fix = "put it on the PATH or give --zeek-prefix; no matter if it runs in a container or elsewhere"
-        yield Finding("warn", "Zeek", "not found", fix)
+        yield Diagnosis("warn", "Zeek", "not found", fix)
         return
     ran, said = _ask(zeek, "--version")
     if not ran or not (version := re.search(r"version ((\d+)\.(\d+)\S*)", said)):
-        yield Finding("FAIL", "Zeek", f"{zeek} does not run: {said[:200]}", "install Zeek again")
+        yield Diagnosis("FAIL", "Zeek", f"{zeek} does not run: {said[:200]}", "install Zeek again")
         return
     if (int(version[2]), int(version[3])) < LEAST_VERSION:
         fix = "upgrade to {}.{} or later, ".format(*LEAST_VERSION) + _WATCH
-        yield Finding("FAIL", "Zeek", f"{version[1]} is too old for the live link", fix)
+        yield Diagnosis("FAIL", "Zeek", f"{version[1]} is too old for the live link", fix)
         return
-    yield Finding("ok", "Zeek", f"{version[1]} at {zeek}")
+    yield Diagnosis("ok", "Zeek", f"{version[1]} at {zeek}")
     if "ZeroMQ" not in _ask(zeek, "-N")[1]:
-        yield Finding("FAIL", "backend", "built without ZeroMQ", f"install a Zeek that has it, {_WATCH}")
+        yield Diagnosis("FAIL", "backend", "built without ZeroMQ", f"install a Zeek that has it, {_WATCH}")
         return
-    yield Finding("ok", "backend", "ZeroMQ is built in")
+    yield Diagnosis("ok", "backend", "ZeroMQ is built in")
     parsed, said = _ask(zeek, "--parse-only", str(scripts))
     if parsed:
-        yield Finding("ok", "scripts", f"Zeek accepts {scripts}")
+        yield Diagnosis("ok", "scripts", f"Zeek accepts {scripts}")
     else:
-        yield Finding("FAIL", "scripts", said.partition("\n")[0], f"install nidplug again, {_WATCH}")
+        yield Diagnosis("FAIL", "scripts", said.partition("\n")[0], f"install nidplug again, {_WATCH}")

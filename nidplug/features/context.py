@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.base.jit import AHEAD, fetch, kernel
+from nidplug.base.slots import Slots
 from nidplug.flows import Records
-from nidplug.jit import AHEAD, fetch, kernel
-from nidplug.slots import Slots
 
 STATISTICS = (
     "flows",  # since the key was new, up to _MOST_FLOWS

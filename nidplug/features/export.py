@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nidplug.features import stream
-from nidplug.features.classic import ClassicSet, Columns
+from nidplug.features.classic.common import ClassicSet, Columns
 from nidplug.features.sets import CLASSIC, classic_set
 from nidplug.flows import FROM_PACKAGE, Flows, Records
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug import flows
+from nidplug.base.jit import kernel
 from nidplug.flows import ICMP, ICMP6, STATES, TCP, UDP, Records
-from nidplug.jit import kernel
 
 OUTCOMES = ("unanswered", "rejected", "completed", "left_open", "reset", "partial")
 UNANSWERED, REJECTED, COMPLETED, LEFT_OPEN, RESET, PARTIAL = range(6)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.jit import kernel
+from nidplug.base.jit import kernel
 
 _CACHE_LINE = 16  # in values
 

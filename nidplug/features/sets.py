@@ -8,7 +8,7 @@ import numpy as np
 
 from nidplug.errors import InputError
 from nidplug.features import stream
-from nidplug.features.classic import ClassicSet
+from nidplug.features.classic.common import ClassicSet
 from nidplug.features.stream import Features, FeatureStream
 from nidplug.flows import FROM_PACKAGE, Records
 
@@ -31,7 +31,7 @@ def word_of(name: str) -> str | None:
 
 
 def classic_set(name: str) -> ClassicSet:
-    found: ClassicSet = importlib.import_module(f"nidplug.features.{name.replace('-', '_')}").SET
+    found: ClassicSet = importlib.import_module(f"nidplug.features.classic.{name.replace('-', '_')}").SET
     return found
 
 

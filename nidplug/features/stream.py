@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.base.slots import digest
 from nidplug.features import per_flow
 from nidplug.features.context import STATISTICS, Context, Facts
 from nidplug.flows import ICMP, ICMP6, Records
-from nidplug.slots import digest
 
 FEATURE_SET = "nidplug"
 SOURCE_CAPACITY = 1 << 16

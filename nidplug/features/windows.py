@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.base.jit import kernel
 from nidplug.features.stream import SOURCE_CAPACITY, Features
-from nidplug.jit import kernel
 
 LENGTH = 10
 _LEVELS = 65535  # history is kept in 16 bits, which halves the engine's largest table

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import zmq
 
-from nidplug.memory import give_back
-from nidplug.service.intake import Intake
+from nidplug.base.memory import give_back
+from nidplug.base.text import counted
+from nidplug.service.intakes.intake import Intake
+from nidplug.service.monitoring.status import STATUS_SECONDS, Status
 from nidplug.service.pipeline import Pipeline
-from nidplug.service.status import STATUS_SECONDS, Status
-from nidplug.text import counted
 
 log = logging.getLogger(__name__)
 

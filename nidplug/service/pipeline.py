@@ -9,17 +9,17 @@ from typing import Any
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.site import Site
-from nidplug.budget import Budget
+from nidplug.base.text import printable
 from nidplug.detector import Detector, Result
 from nidplug.errors import OutputError
 from nidplug.flows import Flows
-from nidplug.scorer import Scorer
-from nidplug.service.checkpoint import Checkpoint
-from nidplug.service.vitals import Vitals
+from nidplug.judges.budget import Budget
+from nidplug.judges.scorer import Scorer
+from nidplug.service.monitoring.vitals import Vitals
+from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.sinks import Sink
-from nidplug.sinks.scores import ScoresFile
-from nidplug.sources.tally import Tally
-from nidplug.text import printable
+from nidplug.sinks.files.scores import ScoresFile
+from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Pipeline:
     checkpoint: Checkpoint
     scores: ScoresFile | None = None
     lasting: dict[str, Detector] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
+    reading: Reading = field(default_factory=Reading)
     budget: Budget = field(default_factory=Budget)
     vitals: Vitals = field(default_factory=Vitals)
     flows: int = 0
@@ -101,7 +101,7 @@ class Pipeline:
                 try:
                     self.scores.write(flows, result.verdicts, self.scorer.model.classes)
                 except OSError as error:
-                    self.tally.skip("--scores", f"{len(flows):,} rows were not written: {error.strerror}")
+                    self.reading.skip("--scores", f"{len(flows):,} rows were not written: {error.strerror}")
         if alerts:
             self.report(alerts)
         return alerts

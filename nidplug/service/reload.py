@@ -10,8 +10,8 @@ from typing import Self
 
 from nidplug.alerts.allowlist import read_allowlist
 from nidplug.errors import ModelError, NidplugError
+from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.scorer import Scorer
 from nidplug.service.pipeline import Pipeline
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from nidplug.alerts.incidents import Incidents
 from nidplug.alerts.site import Site
 from nidplug.errors import InputError
 from nidplug.features.stream import FeatureStream
-from nidplug.scorer import Verdicts
+from nidplug.judges.scorer import Verdicts
 from tests.support.logs import flows_of, row, save, scan
 
 CONTROL = "Command_And_Control"

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nidplug.service.checkpoint import NAME
+from nidplug.service.state.checkpoint import NAME
 from tests.benchmarks import traffic
 from tests.benchmarks.files import measure
 from tests.support.logs import UNANSWERED, row, save

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from nidplug.alerts.alert import latest
 from nidplug.detector import Detector, combined
+from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.scorer import Scorer
-from nidplug.sources.logs import find_logs, read_logs
-from nidplug.sources.tally import Tally
+from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.reading import Reading
 
 
 def judged(model, path, screen):
     detector = Detector(Scorer(model, "cpu", screen))
-    result = combined(map(detector.process, read_logs(find_logs([path]), Tally())))
+    result = combined(map(detector.process, read_logs(find_logs([path]), Reading())))
     incidents = Counter((alert.label, alert.subject) for alert in latest(result.alerts))
     return result.verdicts.classes, incidents, detector.scorer.passed_on
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import zmq
 
-from nidplug.sources import broker
+from nidplug.link import broker
 from tests.benchmarks import traffic
 from tests.benchmarks.engines import paper_size_rate
 from tests.support.program import endpoints, engine, free_ports

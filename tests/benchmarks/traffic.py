@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nidplug.sinks.conn_log import ConnLog
-from nidplug.sources.logs import find_logs, read_logs
-from nidplug.sources.tally import Tally
+from nidplug.sinks.files.conn_log import ConnLog
+from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.reading import Reading
 
 COLUMNS = (
     *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration"),
@@ -23,7 +23,7 @@ _PART = 100_000
 
 def real_flows(inputs):
     tables = []
-    for flows in read_logs(find_logs(inputs), Tally(), detailed=True):
+    for flows in read_logs(find_logs(inputs), Reading(details=True)):
         table = flows.table.drop_columns("ts").append_column("ts", pa.array(flows.records["ts"].copy()))
         tables.append(table.select([name for name in COLUMNS if name in table.column_names]))
     return pa.concat_tables(tables, promote_options="default").select(COLUMNS).combine_chunks()

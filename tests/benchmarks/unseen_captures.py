@@ -16,17 +16,18 @@ from nidplug.detector import Detector
 from nidplug.features import per_flow
 from nidplug.features.stream import NAMES, FeatureStream
 from nidplug.features.windows import Windows
-from nidplug.scorer import Scorer
+from nidplug.judges.scorer import Scorer
 from nidplug_engines.networks.glt import SIZES, Glt, GltConfig
-from nidplug_training import default_model, fit
-from nidplug_training.captures import count_classes
-from nidplug_training.compare import fit_tree, tree_probabilities
-from nidplug_training.dataset import Dataset
-from nidplug_training.losses import power_smoothed
+from nidplug_training import default_model
+from nidplug_training.data.captures import count_classes
+from nidplug_training.data.dataset import Dataset
+from nidplug_training.data.splits import TRAIN, VALIDATION
+from nidplug_training.fitting import fit
+from nidplug_training.fitting.losses import power_smoothed
+from nidplug_training.fitting.train import choose_threshold
+from nidplug_training.judging.compare import fit_tree, tree_probabilities
 from nidplug_training.retrain import retrain
 from nidplug_training.simulation.corpus import simulate
-from nidplug_training.splits import TRAIN, VALIDATION
-from nidplug_training.train import choose_threshold
 
 # Captures of one host stay together.
 FOLDS = (

@@ -10,7 +10,6 @@ from zat.log_to_dataframe import LogToDataFrame
 from nidplug.model import BUILT_IN
 from tests.support.logs import public_data, row, save, scan, tsv
 from tests.support.program import NIDPLUG, alerts_in, cli, zeek_rows
-from tests.support.zeek import needs_zeek
 
 
 def test_the_demo_shows_its_four_attacks():
@@ -39,14 +38,17 @@ def test_the_files_written(office_log, tmp_path):
     assert list(notices["note"]) == [f"Nidplug::{alert['label']}" for alert in alerts]
     assert list(notices["n"]) == [alert["flows"] for alert in alerts]
     keys = "id first_ts last_ts label score severity src dst dst_port proto flows uids"
-    assert " ".join(alerts[0]) == keys + " community_id reasons technique model"
+    assert (
+        " ".join(alerts[0])
+        == keys + " community_id reasons technique model sensor behaviour name evidence peers"
+    )
     scores = pd.read_csv(tmp_path / "s.csv")
     assert list(scores["uid"]) == [item["uid"] for item in zeek_rows(office_log)]
     assert scores["score"].between(0, 1).all()
     assert (scores["label"] != "Benign").sum() == sum(alert["flows"] for alert in alerts)
 
 
-@needs_zeek
+@pytest.mark.skipif(not shutil.which("zeek-cut"), reason="zeek-cut is not installed")
 def test_zeek_cut_reads_the_notices(tmp_path):
     cli("score", save(tmp_path / "conn.log", tsv(scan())), "--out", tmp_path)
     cut = subprocess.run(

@@ -10,8 +10,8 @@ import pytest
 import zmq
 
 from nidplug.doctor import link, permissions, scoring
+from nidplug.link.endpoints import Endpoints
 from nidplug.model import BUILT_IN
-from nidplug.sources.endpoints import Endpoints
 from tests.support.logs import row, save, tsv
 from tests.support.program import NIDPLUG, cli, endpoints, engine, free_ports, wait_until
 from tests.support.siem import certificate, http_server
@@ -19,7 +19,7 @@ from tests.support.zeek import SCRIPTS, Lab, needs_zeek
 
 
 def findings(text):
-    """The level of each subject's last finding. All but the good ones must come with a fix."""
+    """The level of each subject's last diagnosis. All but the good ones must come with a fix."""
     lines = text.splitlines()
     for line, after in zip(lines, [*lines[1:], ""], strict=True):
         assert line.startswith(("warn", "FAIL")) == after.lstrip().startswith("fix: "), text
@@ -81,7 +81,7 @@ def test_what_this_user_may_not_touch_fails(tmp_path):
     out.mkdir(0o500)
     if os.getuid():
         found = [*permissions.check_watched(log.parent), *permissions.check_output(out, is_folder=True)]
-        assert [finding.level for finding in found] == ["FAIL", "FAIL"]
+        assert [diagnosis.level for diagnosis in found] == ["FAIL", "FAIL"]
         return
     if not shutil.which("setpriv"):
         pytest.skip("root may touch anything, and setpriv is not installed")
@@ -123,8 +123,8 @@ def test_both_endpoints_must_be_the_proxys(monkeypatch):
         monkeypatch.setattr(
             link, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: node.poll(50))
         )
-        [finding] = link.check_link([lambda: Endpoints(endpoint, endpoint)])
-    assert finding.level == "FAIL"
+        [diagnosis] = link.check_link([lambda: Endpoints(endpoint, endpoint)])
+    assert diagnosis.level == "FAIL"
 
 
 @needs_zeek

@@ -11,8 +11,8 @@ import pytest
 
 from nidplug.detector import Detector
 from nidplug.errors import OutputError
-from nidplug.service.checkpoint import NAME, Checkpoint
-from nidplug.sinks.folder import file_sinks
+from nidplug.service.state.checkpoint import NAME, Checkpoint
+from nidplug.sinks.files.folder import file_sinks
 from tests.benchmarks import faults
 from tests.service.test_link import BATCHES, linked, plain_answer
 from tests.support.program import alerts_in, zeek_rows
@@ -95,7 +95,7 @@ def test_no_flipped_bit_in_a_checkpoint_stops_a_start(scorer, tmp_path):
 
 
 def test_a_journal_asks_for_a_checkpoint_and_never_grows_past_its_bound(tmp_path, monkeypatch):
-    monkeypatch.setattr("nidplug.service.journal.FULL_BYTES", 1000)
+    monkeypatch.setattr("nidplug.service.state.journal.FULL_BYTES", 1000)
     checkpoint = Checkpoint(tmp_path)
     with closing(checkpoint.journal("zeek")) as journal:
         [path] = tmp_path.glob("*.journal")
@@ -141,7 +141,7 @@ def test_a_service_starts_on_a_full_disk(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("nidplug.sinks.own_file.append_whole", full)
+        patch.setattr("nidplug.sinks.files.own_file.append_whole", full)
         notices, _ = file_sinks(tmp_path, None)
         with pytest.raises(OutputError):
             notices.write([alert(1)])

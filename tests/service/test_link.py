@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nidplug.errors import LinkError
-from nidplug.sources import broker
-from nidplug.sources.endpoints import Endpoints, zeekctl_endpoints
-from nidplug.sources.link import Batch, parse
-from nidplug.sources.tally import Tally
+from nidplug.link import broker
+from nidplug.link.endpoints import Endpoints, zeekctl_endpoints
+from nidplug.link.protocol import Batch, parse
+from nidplug.sources.reading import Reading
 from tests.support.logs import save
 from tests.support.packets import SCANNER
 from tests.support.program import alerts_in, endpoints, engine, free_ports, wait_until
@@ -123,9 +123,9 @@ def test_the_link_outlives_an_oversized_message(tmp_path):
 
 @pytest.mark.parametrize("junk", [b"junk\n" * 128, b"#separator \\x00\n", b"#fields\tts\tuid\n"])
 def test_one_nodes_junk_costs_no_other_node_a_flow(junk):
-    tally = Tally()
-    assert sum(map(len, parse([replace(BATCHES[0], rows=junk), *BATCHES], tally, detailed=False))) == 102
-    assert tally.skipped
+    reading = Reading()
+    assert sum(map(len, parse([replace(BATCHES[0], rows=junk), *BATCHES], reading))) == 102
+    assert reading.skipped
 
 
 def test_a_restarted_zeek_gets_the_alerts_that_the_last_never_confirmed(tmp_path):

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from nidplug.alerts.site import Site
+from nidplug.judges.scorer import Verdicts
 from nidplug.model import BUILT_IN, Model
-from nidplug.scorer import Verdicts
-from nidplug.service.checkpoint import Checkpoint
-from nidplug.service.drift import Drift
-from nidplug.service.health import problems
+from nidplug.service.monitoring.drift import Drift
+from nidplug.service.monitoring.health import problems
 from nidplug.service.pipeline import Pipeline
+from nidplug.service.state.checkpoint import Checkpoint
 from tests.service.test_link import BATCHES, linked
 from tests.support.logs import flows_of, row, save
 from tests.support.metrics import get, scrape

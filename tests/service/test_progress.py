@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 
 from nidplug.cli import progress
-from nidplug.sources.logs import STDIN, read_logs
-from nidplug.sources.tally import Tally
+from nidplug.sources.logs.read import STDIN, read_logs
+from nidplug.sources.reading import Reading
 from tests.support.logs import save, scan, tsv
 from tests.support.program import cli
 
@@ -37,5 +37,5 @@ def test_progress_is_in_bytes_on_disk(tmp_path):
         [save(tmp_path / "a.log", text), save(tmp_path / "b.gz", packed := gzip.compress(text))]
     )
     assert read.total == len(text) + len(packed)
-    assert [read.done for _ in read_logs(read.paths, Tally())] == [len(text), read.total]
+    assert [read.done for _ in read_logs(read.paths, Reading())] == [len(text), read.total]
     assert progress.BytesRead([STDIN]).total is None

@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 from nidplug.model import BUILT_IN
-from nidplug.service.checkpoint import NAME, Checkpoint
+from nidplug.service.state.checkpoint import NAME, Checkpoint
 from tests.support.logs import lines, row, save, scan, tsv
 from tests.support.program import alerts_in, cli, engine, wait_until, zeek_rows
 

@@ -11,11 +11,11 @@ import pytest
 import yaml
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
-from nidplug.alerts.behaviours import BEHAVIOURS
-from nidplug.sinks import ocsf
-from nidplug.sinks.attack import TECHNIQUES
-from nidplug.sinks.ecs import to_ecs
-from nidplug.sinks.schema_file import SchemaFile
+from nidplug.alerts.classes import CLASSES
+from nidplug.sinks.files.schema_file import SchemaFile
+from nidplug.sinks.schemas import ocsf
+from nidplug.sinks.schemas.attack import TECHNIQUES
+from nidplug.sinks.schemas.ecs import to_ecs
 from tests.support.logs import row, save, scan, tsv
 from tests.support.program import alerts_in, cli, zeek_rows
 from tests.support.siem import MANY, PING6, alert
@@ -89,7 +89,7 @@ def test_an_ecs_documents_values():
     assert document["threat"]["tactic"] == {"id": ["TA0006"], "name": ["Credential Access"]}
     assert to_ecs(alert(**PING6))["network"]["transport"] == "ipv6-icmp"
     assert not to_ecs(alert(**MANY)).keys() & {"source", "destination", "threat"}
-    assert {kind.technique for kind in BEHAVIOURS.values()} == TECHNIQUES.keys()
+    assert {kind.technique for kind in CLASSES.values()} == TECHNIQUES.keys()
 
 
 def test_a_flow_that_ends_absurdly_late_still_has_a_date(tmp_path):

@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 
 from nidplug.alerts.alert import Alert
-from nidplug.sinks.ocsf import to_ocsf
 from nidplug.sinks.remote import Unavailable
 from nidplug.sinks.remote.syslog import Syslog
+from nidplug.sinks.schemas.ocsf import to_ocsf
 from tests.support.logs import save, scan, tsv
 from tests.support.program import alerts_in, cli, wait_until
 from tests.support.siem import alert, certificate, rsyslog, server_tls

@@ -5,7 +5,7 @@ import pytest
 
 from nidplug.errors import InputError
 from nidplug.flows import ICMP, STATES
-from nidplug.sources import blocks, eve
+from nidplug.sources.logs import blocks, eve
 from tests.support.logs import public_data, read, save
 from tests.support.packets import SCANNER, scan_and_sessions
 from tests.support.program import alerts_in, cli, engine, wait_until, zeek_rows

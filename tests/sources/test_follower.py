@@ -7,17 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nidplug.sources.followed import identify
-from nidplug.sources.follower import Follower
-from nidplug.sources.tally import Tally
+from nidplug.sources.follow.followed import identify
+from nidplug.sources.follow.follower import Follower
+from nidplug.sources.reading import Reading
 from tests.support.logs import json_lines, lines, row, save, scan, tsv
 from tests.support.suricata import eve_flow
 
 
 class Reader:
     def __init__(self, path):
-        self.tally, self.uids = Tally(), []
-        self.follower = Follower(path, self.tally, detailed=False)
+        self.reading, self.uids = Reading(), []
+        self.follower = Follower(path, self.reading)
 
     def poll(self):
         self.uids += [
@@ -28,7 +28,7 @@ class Reader:
     def restart(self):
         state = json.loads(json.dumps(self.follower.state()))
         self.follower.close()
-        self.follower = Follower(self.follower.path, self.tally, detailed=False)
+        self.follower = Follower(self.follower.path, self.reading)
         self.follower.restore(state)
 
 
@@ -90,7 +90,7 @@ def test_no_flow_is_lost_or_read_twice(tmp_path_factory, steps, as_json, appends
     writer.write(700)
     writer.write(len(writer.pending))
     assert reader.poll() == [f"C{n}" for n in range(writer.rows)]
-    assert not reader.tally.skipped
+    assert not reader.reading.skipped
     reader.follower.close()
     writer.file.close()
 
@@ -160,16 +160,16 @@ def test_old_logs_that_end_too_soon_are_named(tmp_path, warnings):
 
 def test_an_archive_that_is_filled_just_after_it_is_opened_is_not_taken_for_junk(tmp_path, monkeypatch):
     (packed := tmp_path / "conn.1.log.gz").touch()
-    whole, tally = gzip.compress(tsv([row()]).encode()), Tally()
-    follower = Follower(tmp_path, tally, detailed=False)
+    whole, reading = gzip.compress(tsv([row()]).encode()), Reading()
+    follower = Follower(tmp_path, reading)
 
     def late(stream):
         packed.write_bytes(whole)
         return identify(stream)
 
     with monkeypatch.context() as patch:
-        patch.setattr("nidplug.sources.follower.identify", late)
+        patch.setattr("nidplug.sources.follow.follower.identify", late)
         assert not list(follower.poll())
     packed.write_bytes(whole)
     assert sum(len(flows) for batches in follower.poll() for flows in batches) == 1
-    assert not tally.skipped
+    assert not reading.skipped

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from nidplug.errors import InputError
 from nidplug.features.stream import CAPACITIES, FeatureStream
-from nidplug.sources.logs import read_logs
-from nidplug.sources.tally import Tally
+from nidplug.sources.logs.read import read_logs
+from nidplug.sources.reading import Reading
 from tests.sources.test_logs import FORMS, ROWS
 from tests.support.logs import save, tsv
 from tests.support.suricata import eve_flow
@@ -44,7 +44,7 @@ def test_damaged_logs(sample, edits, detailed, tmp_path_factory):
         data[(at := place * 7919 % len(data)) : at + length] = junk
     with suppress(InputError):
         for flows in read_logs(
-            [save(tmp_path_factory.getbasetemp() / "fuzzed", bytes(data))], Tally(), detailed
+            [save(tmp_path_factory.getbasetemp() / "fuzzed", bytes(data))], Reading(details=detailed)
         ):
             assert all(flows.uids.to_pylist())
             assert np.isfinite(

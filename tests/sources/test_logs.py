@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nidplug.addresses import from_pair
+from nidplug.base.addresses import from_pair
 from nidplug.errors import InputError
 from nidplug.flows import ICMP6, STATES, TCP, TLS
-from nidplug.sources import blocks
+from nidplug.sources.logs import blocks
 from tests.support.logs import assert_same, csv, json_lines, lines, public_data, read, row, save, scan, tsv
 from tests.support.suricata import eve_flow
 
@@ -125,9 +125,9 @@ def test_each_field_means_what_zeek_meant(clean):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_flows(form, clean, tmp_path):
-    flows, tally = read(save(tmp_path / "log", FORMS[form]))
+    flows, reading = read(save(tmp_path / "log", FORMS[form]))
     assert_same(flows, clean)
-    assert not tally.skipped
+    assert not reading.skipped
 
 
 @pytest.mark.parametrize(("write", "line"), [(tsv, 7), (csv, 5), (json_lines, 4)])
@@ -147,8 +147,8 @@ def test_every_form_gives_the_same_flows(form, clean, tmp_path):
 )
 def test_a_bad_row_is_named_and_the_rest_is_read(write, line, change, named, tmp_path, warnings):
     rows = [row(n, **change) if n == 3 else row(n) for n in range(8)]
-    flows, tally = read(save(tmp_path / "conn.log", write(rows)))
-    assert (flows.uids.to_pylist(), tally.skipped) == ([f"C{n}" for n in range(8) if n != 3], 1)
+    flows, reading = read(save(tmp_path / "conn.log", write(rows)))
+    assert (flows.uids.to_pylist(), reading.skipped) == ([f"C{n}" for n in range(8) if n != 3], 1)
     [said] = warnings
     assert f"conn.log:{line}: " in said
     assert named in said
@@ -162,10 +162,10 @@ def test_junk_lines_never_cost_a_good_row(tmp_path_factory, write, junk):
     text = write([row(n) for n in range(30)]).encode().split(b"\n")[:-1]
     for at, line in junk:
         text.insert(at + 3, b"x" + line.replace(b"\n", b""))
-    flows, tally = read(
+    flows, reading = read(
         save(tmp_path_factory.getbasetemp() / "junk.log", b"\n".join(text).replace(b"\0", b"0") + b"\n")
     )
-    assert (flows.uids.to_pylist(), tally.skipped) == ([f"C{n}" for n in range(30)], len(junk))
+    assert (flows.uids.to_pylist(), reading.skipped) == ([f"C{n}" for n in range(30)], len(junk))
 
 
 def test_line_numbers_hold_across_blocks_and_overlong_lines(tmp_path, monkeypatch, warnings):
@@ -185,8 +185,8 @@ def test_a_truncated_gzip_gives_its_whole_rows_and_says_so(tmp_path, warnings):
     whole = gzip.compress(tsv([row(n, orig_bytes=n * 7919) for n in range(20_000)]).encode())
     cut = whole[: len(whole) // 2]
     readable = gzip.zlib.decompressobj(31).decompress(cut).count(b"\n") - 3
-    flows, tally = read(save(tmp_path / "a.gz", cut))
-    assert (len(flows), tally.skipped) == (readable, 1)
+    flows, reading = read(save(tmp_path / "a.gz", cut))
+    assert (len(flows), reading.skipped) == (readable, 1)
     assert "cut short" in warnings[0]
 
 
@@ -216,8 +216,8 @@ def test_another_kind_of_file_is_refused_with_what_it_is(content, words, tmp_pat
 
 @pytest.mark.parametrize("content", ["", "\n", tsv([]), gzip.compress(b"")])
 def test_a_log_with_no_rows_is_fine(content, tmp_path):
-    flows, tally = read(save(tmp_path / "conn.log", content))
-    assert (len(flows), tally.skipped) == (0, 0)
+    flows, reading = read(save(tmp_path / "conn.log", content))
+    assert (len(flows), reading.skipped) == (0, 0)
 
 
 def test_an_archive_is_read_in_time_order_and_only_its_conn_logs(tmp_path):
@@ -267,7 +267,7 @@ PUBLIC = {
 def test_public_logs_give_all_their_flows(pattern):
     results = [read(path) for path in public_data().glob(pattern)]
     assert sum(len(flows) for flows, _ in results) == PUBLIC[pattern]
-    assert not any(tally.skipped for _, tally in results)
+    assert not any(reading.skipped for _, reading in results)
 
 
 def test_a_value_from_the_network_cannot_pass_for_another_sensors_key(tmp_path):
@@ -277,8 +277,8 @@ def test_a_value_from_the_network_cannot_pass_for_another_sensors_key(tmp_path):
 
 
 def test_a_spreadsheets_error_is_a_bad_row_not_a_comment(tmp_path):
-    flows, tally = read(save(tmp_path / "a.csv", csv([row(0), row(1, ts="#DIV/0!"), row(2)])))
-    assert (len(flows), tally.skipped) == (2, 1)
+    flows, reading = read(save(tmp_path / "a.csv", csv([row(0), row(1, ts="#DIV/0!"), row(2)])))
+    assert (len(flows), reading.skipped) == (2, 1)
 
 
 def test_a_folder_gives_each_log_once(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nidplug.features import nsl_kdd
+from nidplug.features.classic import nsl_kdd
 
 _ATTACKS = {"normal": ("http", "SF", 1), "neptune": ("private", "S0", 400), "satan": ("other", "REJ", 30)}
 

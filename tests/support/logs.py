@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from nidplug.flows import FLOW, Flows
-from nidplug.sources.logs import find_logs, read_logs
-from nidplug.sources.tally import Tally
+from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.reading import Reading
 
 FIELDS = {
     "ts": 1700000000.25,
@@ -96,17 +96,17 @@ def save(path, content):
 
 
 def read(path):
-    tally = Tally()
-    batches = list(read_logs(find_logs([path]), tally))
+    reading = Reading()
+    batches = list(read_logs(find_logs([path]), reading))
     records = np.concatenate([np.empty(0, FLOW), *(batch.records for batch in batches)], dtype=FLOW)
     return Flows(
         records, pa.array([uid for batch in batches for uid in batch.uids.to_pylist()], pa.string())
-    ), tally
+    ), reading
 
 
 def flows_of(rows, folder):
-    flows, tally = read(save(folder / "made.log", tsv(rows)))
-    assert not tally.skipped
+    flows, reading = read(save(folder / "made.log", tsv(rows)))
+    assert not reading.skipped
     return flows
 
 

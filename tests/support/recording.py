@@ -5,8 +5,8 @@ import json
 import tempfile
 from pathlib import Path
 
-from nidplug.sources import link
-from nidplug.sources.bus import Bus
+from nidplug.link import protocol
+from nidplug.link.bus import Bus
 from tests.support.packets import scan_and_sessions
 from tests.support.program import free_ports
 from tests.support.zeek import finish, start_reading
@@ -20,21 +20,21 @@ def recorded():
 
 def record():
     port, messages = free_ports(), []
-    bus = Bus.hosting(port, link.FLOWS_TOPIC)
+    bus = Bus.hosting(port, protocol.FLOWS_TOPIC)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         zeek = start_reading(scan_and_sessions(folder / "a.pcap"), folder, port, "Nidplug::batch_size=40")
         session = None
         while zeek.poll() is None:
-            bus.publish(link.HEARTBEAT_TOPIC, link.heartbeat("recorder"))
+            bus.publish(protocol.HEARTBEAT_TOPIC, protocol.heartbeat("recorder"))
             bus.sockets[0].poll(200)
             for frames in bus.messages(100):
-                batch = link.Batch.decode(frames)
-                session = session or link.Session(batch.session, offline=True)
+                batch = protocol.Batch.decode(frames)
+                session = session or protocol.Session(batch.session, offline=True)
                 if session.accept(batch):  # without the sender's id, which names the recording machine
                     sender = frames[1]
                     messages.append([frame.replace(sender, b"z" * len(sender)) for frame in frames])
-                bus.publish(link.ANSWERS_TOPIC + session.name, session.answer())
+                bus.publish(protocol.ANSWERS_TOPIC + session.name, session.answer())
         finish(zeek)
     PATH.write_text(
         json.dumps([[base64.b64encode(frame).decode() for frame in frames] for frames in messages], indent=1)

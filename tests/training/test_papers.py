@@ -10,13 +10,13 @@ from nidplug.datasets.files import find_data_files
 from nidplug.datasets.reader import read_rows
 from nidplug_engines.networks.bilstm import Bilstm, BilstmConfig
 from nidplug_engines.networks.dual_attention import DualAttention, DualAttentionConfig
-from nidplug_training.contested import pooled
-from nidplug_training.fit import Schedule, fit, predict
-from nidplug_training.losses import EqlV2
+from nidplug_training.data.splits import TEST, TRAIN
+from nidplug_training.fitting.contested import pooled
+from nidplug_training.fitting.fit import Schedule, fit, predict
+from nidplug_training.fitting.losses import EqlV2
+from nidplug_training.fitting.trees import Trees, boost
 from nidplug_training.papers.trial import with_neighbours
-from nidplug_training.splits import TEST, TRAIN
-from nidplug_training.tabular import prepare, split_rows, threshold_for
-from nidplug_training.trees import Trees, boost
+from nidplug_training.tabular.train import prepare, split_rows, threshold_for
 from tests.support.datasets import kdd_file, kdd_row
 from tests.support.program import cli
 

@@ -8,14 +8,14 @@ from sklearn import metrics as reference
 from nidplug.features.stream import NAMES
 from nidplug.flows import FLOW
 from nidplug_engines.networks.glt import Glt, GltConfig
-from nidplug_training import fit
-from nidplug_training.captures import Capture, count_classes
-from nidplug_training.dataset import Dataset
-from nidplug_training.distil import spliced
-from nidplug_training.labels import class_of
-from nidplug_training.losses import power_smoothed
-from nidplug_training.metrics import confusion, measure
-from nidplug_training.splits import TEST, TRAIN, VALIDATION, split
+from nidplug_training.data.captures import Capture, count_classes
+from nidplug_training.data.dataset import Dataset
+from nidplug_training.data.labels import class_of
+from nidplug_training.data.splits import TEST, TRAIN, VALIDATION, split
+from nidplug_training.fitting import fit
+from nidplug_training.fitting.distil import spliced
+from nidplug_training.fitting.losses import power_smoothed
+from nidplug_training.judging.metrics import confusion, measure
 from tests.support.logs import flows_of, row
 
 

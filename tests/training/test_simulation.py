@@ -5,7 +5,7 @@ import pytest
 
 from nidplug.features import per_flow
 from nidplug.flows import DNS
-from nidplug_training.captures import count_classes
+from nidplug_training.data.captures import count_classes
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.attacks import ATTACKS
 from nidplug_training.simulation.benign import LOOK_ALIKES
@@ -25,8 +25,8 @@ def test_each_actor_makes_flows_that_a_log_can_hold(actor, tmp_path):
         capture = scene.capture("")
         assert (list(count_classes([capture])) == ["Benign"]) == (actor in LOOK_ALIKES)
         write_log(tmp_path / "conn.log", to_table(capture.records[:500]))
-        flows, tally = read(tmp_path / "conn.log")
-        assert (len(flows), tally.skipped) == (len(capture.records[:500]), 0)
+        flows, reading = read(tmp_path / "conn.log")
+        assert (len(flows), reading.skipped) == (len(capture.records[:500]), 0)
 
 
 def test_a_seed_fixes_the_scenes():

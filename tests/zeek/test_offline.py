@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from nidplug.flows import joined
-from nidplug.sources.logs import read_log
-from nidplug.sources.tally import Tally
+from nidplug.sources.logs.read import read_log
+from nidplug.sources.reading import Reading
 from tests.support.logs import assert_same, public_data
 from tests.support.packets import ACK, SCANNER, SYN, Pcap, scan_and_sessions
 from tests.support.program import alerts_in, cli, endpoints, engine, free_ports, wait_until, zeek_rows
@@ -96,7 +96,7 @@ def test_the_link_carries_what_the_log_holds(tmp_path):
     options = ("rows.zeek", "Nidplug::log_flows=T", "Nidplug::engine_wait=1msec")
     read_pcap(scan_and_sessions(tmp_path / "a.pcap"), tmp_path, free_ports(), *options)
     sent, logged = (
-        joined(list(read_log(tmp_path / name, Tally(), detailed=True))) for name in ("rows", "nidplug.log")
+        joined(list(read_log(tmp_path / name, Reading(details=True)))) for name in ("rows", "nidplug.log")
     )
     assert_same(sent, logged)
     assert sent.details.tolist() == logged.details.tolist()

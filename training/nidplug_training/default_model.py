@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nidplug.alerts.behaviours import BRUTE_FORCE, CONTROL, FLOOD, SCAN
+from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, FLOOD, SCAN
 from nidplug.alerts.rules import Rule
 from nidplug.cli import show_progress
 from nidplug.model import BENIGN
-from nidplug.sources.tally import Tally
-from nidplug_training.captures import UNLABELLED, Capture, read_captures
+from nidplug.sources.reading import Reading
+from nidplug_training.data.captures import UNLABELLED, Capture, read_captures
 from nidplug_training.retrain import retrain
 from nidplug_training.settings import Settings
 
@@ -74,7 +74,7 @@ def load(data: Path) -> list[Capture]:
         paths = list(data.glob(source.pattern))
         if len(paths) != 1:
             raise SystemExit(f"{data} must hold one file like {source.pattern}")
-        [capture] = read_captures(paths, Tally())
+        [capture] = read_captures(paths, Reading())
         labels = capture.codes((BENIGN,))
         for rule in reversed(source.rules):  # the first match wins
             labels[rule.matches(capture.records)] = _CLASSES.index(rule.label) if rule.label else UNLABELLED

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nidplug.base.lock import held_alone
 from nidplug.errors import OutputError
-from nidplug.lock import held_alone
 from nidplug.model import BUILT_IN, MANIFEST
 
 

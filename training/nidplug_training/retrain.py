@@ -10,18 +10,18 @@ import numpy as np
 from nidplug.alerts.site import Site
 from nidplug.errors import InputError
 from nidplug.flows import Flows, Records
+from nidplug.judges.scorer import Scorer
 from nidplug.model import BENIGN, Model
-from nidplug.scorer import Scorer
 from nidplug_training import destination
-from nidplug_training.calibrate import alert_rates
-from nidplug_training.captures import Capture, count_classes, merge_classes
-from nidplug_training.compare import outcome_of, tree_outcome
-from nidplug_training.metrics import setbacks
-from nidplug_training.report import write_report
+from nidplug_training.data.captures import Capture, count_classes, merge_classes
+from nidplug_training.data.splits import TEST, TRAIN, split
+from nidplug_training.fitting.train import Trained, train
+from nidplug_training.judging.calibrate import alert_rates
+from nidplug_training.judging.compare import outcome_of, tree_outcome
+from nidplug_training.judging.metrics import setbacks
+from nidplug_training.judging.report import write_report
 from nidplug_training.settings import Settings
 from nidplug_training.simulation.corpus import simulate
-from nidplug_training.splits import TEST, TRAIN, split
-from nidplug_training.train import Trained, train
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
-from nidplug.sinks.ecs import to_ecs
 from nidplug.sinks.remote import Receipt, Unavailable
 from nidplug.sinks.remote.http_client import HttpClient
 from nidplug.sinks.remote.tokens import Token
+from nidplug.sinks.schemas.ecs import to_ecs
 
 # Other errors, even a 400 for a closed index, are the cluster's, and pass once it is mended.
 _DOCUMENT_FAULTS = ("document_parsing_exception", "mapper_parsing_exception")

@@ -10,8 +10,8 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
+from nidplug.base.loopback import is_loopback
 from nidplug.errors import OutputError
-from nidplug.loopback import is_loopback
 from nidplug.sinks.remote import TIMEOUT_SECONDS, BadBatch, Unavailable
 from nidplug.sinks.remote.address import Address
 from nidplug.sinks.remote.tokens import Token

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from nidplug.alerts.alert import Alert
+from nidplug.base.text import counted
 from nidplug.errors import OutputError
 from nidplug.sinks.remote import Destination
 from nidplug.sinks.remote.courier import Courier
 from nidplug.sinks.remote.spool import Spool
-from nidplug.text import counted
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
+from nidplug.sinks.files.schema_file import Schema
 from nidplug.sinks.remote import BadBatch, Receipt, Unavailable
 from nidplug.sinks.remote.http_client import HttpClient
 from nidplug.sinks.remote.tokens import Token
-from nidplug.sinks.schema_file import Schema
 
 # Bad format, no event, a blank one, bad fields. HEC's other 400s, such as a wrong index, are faults of set-up.
 _EVENT_FAULTS = (6, 12, 13, 15)

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
-from nidplug.alerts.behaviours import SEVERITIES
+from nidplug.alerts.classes import SEVERITIES
+from nidplug.base.text import counted
 from nidplug.errors import OutputError
-from nidplug.text import counted
 
 log = logging.getLogger(__name__)
 

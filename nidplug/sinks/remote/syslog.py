@@ -12,10 +12,10 @@ from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
-from nidplug.sinks.fields import iso_time
+from nidplug.sinks.files.schema_file import Schema
 from nidplug.sinks.remote import TIMEOUT_SECONDS, BadBatch, Receipt, Unavailable
 from nidplug.sinks.remote.address import Address
-from nidplug.sinks.schema_file import Schema
+from nidplug.sinks.schemas.fields import iso_time
 
 _LOCAL0 = 16
 _SEVERITIES = {"critical": 2, "high": 3, "medium": 4, "low": 5}  # crit, err, warning, notice

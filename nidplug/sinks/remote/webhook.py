@@ -6,10 +6,10 @@ from http import HTTPStatus
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
+from nidplug.sinks.files.schema_file import Schema
 from nidplug.sinks.remote import BadBatch, Receipt
 from nidplug.sinks.remote.http_client import HttpClient
 from nidplug.sinks.remote.tokens import Token
-from nidplug.sinks.schema_file import Schema
 
 
 class Webhook:

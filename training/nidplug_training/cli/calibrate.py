@@ -9,16 +9,17 @@ from pathlib import Path
 import click
 
 from nidplug.alerts.site import Site
+from nidplug.base.prefetch import prefetched
 from nidplug.cli import SKIPPED_INPUT
-from nidplug.cli.options import MODEL, PATH, settings
+from nidplug.cli.options import MODEL, PATH, with_settings
 from nidplug.errors import InputError, OutputError
+from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, Model
-from nidplug.prefetch import prefetched
-from nidplug.scorer import Scorer
-from nidplug.sources.logs import find_logs, read_logs
-from nidplug.sources.tally import Tally
+from nidplug.settings import Settings
+from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.reading import Reading
 from nidplug_training import destination
-from nidplug_training.calibrate import alert_rates
+from nidplug_training.judging.calibrate import alert_rates
 
 log = logging.getLogger(__name__)
 
@@ -29,27 +30,25 @@ log = logging.getLogger(__name__)
 @click.option(
     "--out", "target", type=PATH, metavar="MODEL", help="The folder to write. [default: --model itself]"
 )
-@settings("local_nets", "allowlist", *MODEL)
+@with_settings("local_nets", "allowlist", *MODEL)
 def command(
     inputs: tuple[Path, ...],
     budget: float,
     target: Path | None,
-    local_nets: str | None,
-    allowlist: Path | None,
-    model: Path | None,
-    engine: str,
-    no_screen: bool,
+    settings: Settings,
 ) -> None:
     """Set a model's threshold to the lowest at which these logs raise at most N alerts a day."""
+    model = settings.model
     target = (target or model or BUILT_IN).resolve()
     if destination.holds_model(target) and model is None:
         model = target  # not the built-in one, which would displace it
-    loaded, tally = Model.load(model), Tally()
+    loaded, reading = Model.load(model), Reading()
+    reading.details = loaded.needs_details
     site, flows = (
-        Site.configured(local_nets, allowlist, loaded.classes),
-        read_logs(find_logs(inputs), tally, loaded.needs_details),
+        Site.configured(settings.local_nets, settings.allowlist, loaded.classes),
+        read_logs(find_logs(inputs), reading),
     )
-    rates = alert_rates(Scorer(loaded, engine, not no_screen), [prefetched(flows)], site)
+    rates = alert_rates(Scorer(loaded, settings.engine, not settings.no_screen), [prefetched(flows)], site)
     if not rates.days:
         raise InputError("the logs hold no flows")
     if rates.days < 1:
@@ -78,5 +77,5 @@ def command(
         ):
             log.info("the model that was at %s is now at %s", target, previous)
     click.echo(f"Model: {target}")
-    if tally.skipped:
+    if reading.skipped:
         sys.exit(SKIPPED_INPUT)

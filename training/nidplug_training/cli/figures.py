@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from nidplug.text import printable
+from nidplug.base.text import printable
 
 
 def print_figures(figures: dict[str, Any]) -> None:

@@ -11,20 +11,21 @@ from typing import BinaryIO, cast
 import click
 
 from nidplug.alerts.rules import read_rules
+from nidplug.base.files import replacing, require_replaceable
+from nidplug.base.prefetch import prefetched
 from nidplug.cli import SKIPPED_INPUT
-from nidplug.cli.options import MODEL, PATH, settings
+from nidplug.cli.options import MODEL, PATH, with_settings
 from nidplug.detector import Detector
 from nidplug.errors import InputError
+from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.prefetch import prefetched
-from nidplug.scorer import Scorer
-from nidplug.sinks.conn_log import ConnLog
-from nidplug.sinks.own_file import replacing, require_replaceable
-from nidplug.sinks.zeek_tsv import MARK
-from nidplug.sources.logs import find_logs, read_logs
-from nidplug.sources.tally import Tally
-from nidplug_training.labeller import UNKNOWN, Labeller
-from nidplug_training.marks import SuricataAlerts, alert_rules
+from nidplug.settings import Settings
+from nidplug.sinks.files.conn_log import ConnLog
+from nidplug.sinks.files.zeek_tsv import MARK
+from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.reading import Reading
+from nidplug_training.labelling.labeller import UNKNOWN, Labeller
+from nidplug_training.labelling.marks import SuricataAlerts, alert_rules
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +62,9 @@ def _output(path: Path | None) -> Iterator[BinaryIO]:
     show_default=True,
     help="The label of all other flows that have none.",
 )
-@settings(*MODEL)
+@with_settings(*MODEL)
 def command(
+    settings: Settings,
     inputs: tuple[Path, ...],
     target: Path | None,
     rules: Path | None,
@@ -71,9 +73,6 @@ def command(
     false_ids: tuple[str, ...],
     true_ids: tuple[str, ...],
     rest: str,
-    model: Path | None,
-    engine: str,
-    no_screen: bool,
 ) -> None:
     """Write the logs' flows as one Zeek log with a `label` column, for `retrain` and `evaluate`."""
     if bool(alerts) != bool(false_ids or true_ids):
@@ -82,23 +81,25 @@ def command(
         raise click.UsageError(f"{', '.join(both)} can't be both false and true")
     if not (rules or suricata or alerts or rest == "benign"):
         raise click.UsageError("give --rules, --suricata, or --alerts with --false or --true")
-    tally, paths = Tally(), find_logs(inputs)
+    reading, paths = Reading(details=True), find_logs(inputs)
     listed = read_rules(rules, "rule") if rules else ()
     named = {f"{rules}: [[rule]] number {number}": rule for number, rule in enumerate(listed, 1)}
     if unnamed := [place for place, rule in named.items() if rule.label is None]:
         raise InputError(f"{unnamed[0]} has no label")
-    marked = alert_rules(alerts, {*false_ids, *true_ids}, tally) if alerts else {}
+    marked = alert_rules(alerts, {*false_ids, *true_ids}, reading) if alerts else {}
     labeller = Labeller(
         [marked[name] for name in false_ids],
         [marked[name] for name in true_ids],
-        Detector(Scorer(Model.load(model), engine, not no_screen)) if marked else None,
+        Detector(Scorer(Model.load(settings.model), settings.engine, not settings.no_screen))
+        if marked
+        else None,
         listed,
-        SuricataAlerts(suricata, tally),
+        SuricataAlerts(suricata, reading),
         rest.title(),
     )
     with _output(target) as file:
         conn_log = ConnLog(file)
-        for flows in prefetched(read_logs(paths, tally, detailed=True)):
+        for flows in prefetched(read_logs(paths, reading)):
             conn_log.write(labeller.label(flows, str(inputs[0])))
 
     for place, rule in (named | {f"alert {name}": rule for name, rule in marked.items()}).items():
@@ -106,5 +107,5 @@ def command(
             log.warning("%s matched no flow", place)
     counts = sorted((+labeller.counts).items(), key=lambda item: (item[0] == UNKNOWN, item[0]))
     log.info("labelled: %s", ", ".join(f"{name} {count:,}" for name, count in counts) or "no flows")
-    if tally.skipped:
+    if reading.skipped:
         sys.exit(SKIPPED_INPUT)

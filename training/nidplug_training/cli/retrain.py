@@ -15,9 +15,9 @@ from nidplug.datasets.reader import read_rows
 from nidplug.features.sets import CLASSIC, SETS
 from nidplug.flows import FROM_ANY, FROM_PACKAGE, FROM_ZEEK
 from nidplug.model import BUILT_IN, MANIFEST, Model
-from nidplug.sources.tally import Tally
-from nidplug_training.captures import read_captures
+from nidplug.sources.reading import Reading
 from nidplug_training.cli.figures import print_figures
+from nidplug_training.data.captures import read_captures
 from nidplug_training.settings import ARCHITECTURES, GLT, LOSSES, Settings
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def command(
     if files := find_data_files(inputs):
         if benign or start or feature_set:
             raise click.UsageError("--benign, --from and --set are for logs, not for a data set's files")
-        from nidplug_training.retrain_rows import retrain_rows  # loads torch
+        from nidplug_training.tabular.retrain import retrain_rows  # loads torch
 
         settings = replace(settings, false_positives=false_positives)
         _conclude(retrain_rows(read_rows(files), out, settings, _SENSORS.get(sensor or ""), force), out)
@@ -120,14 +120,17 @@ def command(
     if base and (arch or base.architecture) != base.architecture:
         raise click.UsageError(f"the model to start from is a {base.architecture}, and stays so")
     feature_set = base.feature_set if base else feature_set or SETS[0]
-    detailed = feature_set in CLASSIC or (
+    classic = feature_set in CLASSIC or (
         not force and (out / MANIFEST).is_file() and Model.load(out).needs_details
     )
 
     from nidplug_training.retrain import retrain  # loads torch
 
-    tally = Tally()
-    captures = [*read_captures(inputs, tally, False, detailed), *read_captures(benign, tally, True, detailed)]
+    reading = Reading(details=True)
+    captures = [
+        *read_captures(inputs, reading, False, classic),
+        *read_captures(benign, reading, True, classic),
+    ]
     simulating = base is not None and base.training.get("simulated", {}).get("scenes")
     result = retrain(
         captures,
@@ -138,5 +141,5 @@ def command(
         force,
     )
     _conclude(result, out)
-    if tally.skipped:
+    if reading.skipped:
         sys.exit(SKIPPED_INPUT)

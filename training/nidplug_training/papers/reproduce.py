@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
+from nidplug.base.files import replacing
 from nidplug.datasets.files import DataFile, recognise
 from nidplug.errors import InputError
-from nidplug.sinks.own_file import replacing
 from nidplug_training.papers.plan import CIC, NSL_KDD, OFFICIAL, UNSW_NB15, Trial
 from nidplug_training.papers.trial import run_trial
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nidplug_training.metrics import measure
+from nidplug_training.judging.metrics import measure
 from nidplug_training.papers.plan import CIC, NSL_KDD, OFFICIAL, UNSW_NB15, Trial
 
 Results = Mapping[Trial, dict[str, Any]]

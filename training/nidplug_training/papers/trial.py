@@ -11,13 +11,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nidplug.datasets.files import find_data_files
 from nidplug.datasets.reader import read_rows
 from nidplug.datasets.rows import Rows
-from nidplug.scorer import decide
-from nidplug_training.losses import class_weights
-from nidplug_training.metrics import confusion
+from nidplug.judges.scorer import decide
+from nidplug_training.data.splits import TEST, TRAIN, VALIDATION
+from nidplug_training.fitting.losses import class_weights
+from nidplug_training.fitting.trees import Trees
+from nidplug_training.judging.metrics import confusion
 from nidplug_training.papers.plan import OFFICIAL, Trial
-from nidplug_training.splits import TEST, TRAIN, VALIDATION
-from nidplug_training.tabular import Prepared, learn_rows, prepare, split_rows, threshold_for
-from nidplug_training.trees import Trees
+from nidplug_training.tabular.train import Prepared, learn_rows, prepare, split_rows, threshold_for
 
 _BASELINE_ROUNDS = 150
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nidplug.alerts.behaviours import BRUTE_FORCE, CONTROL, EXFILTRATION, FLOOD, SCAN
+from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, EXFILTRATION, FLOOD, SCAN
 from nidplug.features.per_flow import LOGIN_PORTS, UPKEEP_PORTS
 from nidplug.flows import DNS, HTTP, LOGIN, OTHER_SERVICE, TLS, UNIDENTIFIED, Records
 from nidplug_training.simulation import shapes

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from nidplug.flows import Records
-from nidplug_training.captures import Capture
+from nidplug_training.data.captures import Capture
 from nidplug_training.simulation.attacks import ATTACKS
 from nidplug_training.simulation.benign import LOOK_ALIKES
 from nidplug_training.simulation.scene import Actor, Scene

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from nidplug.addresses import from_pair
+from nidplug.base.addresses import from_pair
 from nidplug.flows import PROTOCOLS, STATES, Records
-from nidplug.sinks.conn_log import ConnLog
+from nidplug.sinks.files.conn_log import ConnLog
 
 _SERVICES = (None, "dns", "http", "ssl", "ssh", "ntp")  # one of each kind
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from nidplug.addresses import to_pair
-from nidplug.alerts.behaviours import BRUTE_FORCE, CONTROL, FLOOD, SCAN
+from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, FLOOD, SCAN
+from nidplug.base.addresses import to_pair
 from nidplug.flows import DNS, LOGIN, OTHER_SERVICE, TLS, UNIDENTIFIED
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.log import to_table, write_log

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.addresses import IPV4_PREFIX
+from nidplug.base.addresses import IPV4_PREFIX
 from nidplug.features import per_flow
 from nidplug.flows import TCP, UNIDENTIFIED, Records
 from nidplug.model import BENIGN
-from nidplug_training.captures import UNLABELLED, Capture
+from nidplug_training.data.captures import UNLABELLED, Capture
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.shapes import STATE
 

@@ -1,0 +1,102 @@
+"""IP addresses as pairs of 64-bit integers."""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.base.jit import inlined, kernel
+
+Network = IPv4Network | IPv6Network
+IPV4_PREFIX = 0xFFFF << 32
+_DOT, _COLON = b".:"
+
+
+@inlined
+def _ipv4(text: NDArray[np.uint8], start: int, stop: int) -> int:
+    """The address as a number, or -1."""
+    value = octet = digits = dots = 0
+    for at in range(start, stop):
+        char = np.int64(text[at]).item()
+        if 48 <= char <= 57 and (digits == 0 or octet > 0):
+            octet, digits = octet * 10 + char - 48, digits + 1
+            if octet > 255:
+                return -1
+        elif char == _DOT and digits:
+            value, octet, digits, dots = value << 8 | octet, 0, 0, dots + 1
+        else:
+            return -1
+    return value << 8 | octet if dots == 3 and digits else -1
+
+
+@kernel
+def _ipv6(text: NDArray[np.uint8], at: int, stop: int, groups: NDArray[np.uint64]) -> bool:
+    """Fill the eight 16-bit groups."""
+    count, gap = 0, -1
+    if stop - at >= 2 and text[at] == _COLON and text[at + 1] == _COLON:
+        gap, at = 0, at + 2
+    while at < stop:
+        start, value = at, 0
+        while at < stop and (48 <= text[at] <= 57 or 97 <= text[at] | 32 <= 102):
+            value, at = value * 16 + (text[at] & 15) + 9 * (text[at] >> 6), at + 1
+        if at < stop and text[at] == _DOT:
+            value = _ipv4(text, start, stop)
+            if value < 0 or count > 6:
+                return False
+            groups[count], groups[count + 1] = value >> 16, value & 0xFFFF
+            count += 2
+            break
+        if not 0 < at - start <= 4 or count == 8:
+            return False
+        groups[count] = value
+        count += 1
+        if at < stop:
+            if text[at] != _COLON or at + 1 == stop:
+                return False
+            at += 1
+            if text[at] == _COLON and gap < 0:
+                gap, at = count, at + 1
+    if gap < 0 or count == 8:
+        return gap < 0 and count == 8
+    for to in range(7, gap - 1, -1):
+        source = to - (8 - count)
+        groups[to] = groups[source] if source >= gap else 0
+    return True
+
+
+@kernel
+def parse_addresses(
+    offsets: NDArray[np.int32], text: NDArray[np.uint8], out: NDArray[np.uint64], invalid: NDArray[np.bool_]
+) -> None:
+    """Parse a string column into `out` (flows x 2). Arrow has no such cast, and a flood has no repeats."""
+    groups = np.zeros(8, np.uint64)
+    for row in range(len(out)):
+        value = _ipv4(text, offsets[row], offsets[row + 1])
+        if value >= 0:
+            out[row, 0], out[row, 1] = 0, IPV4_PREFIX | value
+        elif _ipv6(text, offsets[row], offsets[row + 1], groups):
+            for group in range(8):
+                out[row, group // 4] = out[row, group // 4] << np.uint64(16) | groups[group]
+        else:
+            invalid[row] = True
+
+
+def to_pair(address: IPv4Address | IPv6Address) -> NDArray[np.uint64]:
+    value = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
+    return np.array(divmod(value, 1 << 64), np.uint64)
+
+
+def from_pair(pair: NDArray[np.uint64]) -> IPv4Address | IPv6Address:
+    address = IPv6Address(int(pair[0]) << 64 | int(pair[1]))
+    return address.ipv4_mapped or address
+
+
+def within(pairs: NDArray[np.uint64], networks: Iterable[Network]) -> NDArray[np.bool_]:
+    """Which addresses lie in any of the networks."""
+    high, low = np.ascontiguousarray(pairs.T)
+    found = np.zeros(len(pairs), np.bool_)
+    for network in networks:
+        first, last = to_pair(network.network_address), to_pair(network.broadcast_address)
+        found |= (high >= first[0]) & (high <= last[0]) & (low >= first[1]) & (low <= last[1])
+    return found

@@ -1,0 +1,93 @@
+"""A bounded hash table's index: which slot holds a key, and which entry must make room.
+
+The table is set-associative, so it never grows or rehashes, and what it evicts depends only on the order of
+the flows. Entries that were used again outlive newcomers: a spoofed flood mostly evicts itself.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.base.jit import AHEAD, fetch, kernel
+
+WAYS = 8
+_MAX_CREDIT = 15
+_CREDIT_BITS = 4
+
+
+@kernel
+def _claim(
+    index: NDArray[np.int64],
+    keys: NDArray[np.int64],
+    tick: int,
+    credits: NDArray[np.int8],
+    slots: NDArray[np.int32],
+    fresh: NDArray[np.bool_],
+) -> int:
+    sets, evictions = len(index), 0
+    for row, key in enumerate(keys):
+        soon = ((keys[min(row + AHEAD, len(keys) - 1)] >> 16) & (sets - 1)) * index.strides[0]
+        for part in (0, 64, 127):
+            fetch(index, soon + part)
+        at = (key >> 16) & (sets - 1)
+        way, credit = -1, np.int64(credits[row]).item()
+        for candidate in range(WAYS):
+            if index[at, 0, candidate] == key:
+                way = candidate
+        fresh[row] = way < 0
+        if way < 0:
+            way = 0
+            for candidate in range(1, WAYS):
+                if index[at, 1, candidate] < index[at, 1, way]:
+                    way = candidate
+            evictions += index[at, 0, way] != 0
+            index[at, 0, way] = key
+        else:
+            credit = min((index[at, 1, way] & _MAX_CREDIT) + 1, _MAX_CREDIT)
+        # Each repeat buys the time in which a flood turns the table over eight times.
+        index[at, 1, way] = (tick + row + 1 + credit * sets * WAYS * 8) << _CREDIT_BITS | credit
+        slots[row], credits[row] = way * sets + at, credit
+    return evictions
+
+
+def digest(*columns: NDArray[np.integer]) -> NDArray[np.int64]:
+    """One well-mixed, non-zero 64-bit key for each row of the columns."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        _absorb(state, column.astype(np.uint64))
+    return state.view(np.int64)
+
+
+@kernel
+def _absorb(state: NDArray[np.uint64], values: NDArray[np.uint64]) -> None:
+    for row in range(len(state)):  # SplitMix64's finaliser
+        mixed = (state[row] ^ values[row]) + np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+        state[row] = max(mixed ^ mixed >> np.uint64(31), np.uint64(1))
+
+
+class Slots:
+    """Assigns keys to `capacity` slots, a power of two."""
+
+    def __init__(self, capacity: int) -> None:
+        self.evictions = 0
+        self._index = np.zeros((capacity // WAYS, 2, WAYS), np.int64)  # each set's keys, then their ranks
+        self._tick = np.zeros(1, np.int64)
+
+    def tables(self) -> dict[str, NDArray[Any]]:
+        return {"index": self._index, "tick": self._tick}
+
+    def claim(
+        self, keys: NDArray[np.int64], credits: NDArray[np.int8] | None = None
+    ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """Each key's slot, and whether the key is new there, as if they were looked up one by one.
+
+        `credits` gives each newcomer a head start, in repeats, and receives each key's repeats, up to 15.
+        """
+        credits = np.zeros(len(keys), np.int8) if credits is None else credits
+        slots, fresh = np.empty(len(keys), np.int32), np.empty(len(keys), np.bool_)
+        self.evictions += _claim(self._index, keys, self._tick[0], credits, slots, fresh)
+        self._tick += len(keys)
+        return slots, fresh

@@ -1,0 +1,1 @@
+"""The NSL-KDD and UNSW-NB15 feature sets."""

@@ -1,0 +1,1 @@
+"""Each judge looks at flows in its own way, and speaks in findings."""

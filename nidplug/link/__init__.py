@@ -1,0 +1,1 @@
+"""The two-way protocol with Zeek."""

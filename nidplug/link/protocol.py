@@ -1,0 +1,113 @@
+"""The engine's half of the protocol in zeek_scripts/link.zeek."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from nidplug.alerts.alert import Alert
+from nidplug.base.text import printable
+from nidplug.errors import InputError
+from nidplug.flows import Flows
+from nidplug.link import broker
+from nidplug.sources.logs.blocks import Block
+from nidplug.sources.logs.delimited import DelimitedParser
+from nidplug.sources.logs.parser import Parser
+from nidplug.sources.reading import Reading
+
+VERSION = 1
+HEARTBEAT_TOPIC, FLOWS_TOPIC, ANSWERS_TOPIC = "nidplug.heartbeat", "nidplug.flows.", "nidplug.answers."
+_ARGUMENTS = [bytes, int, bool, int, int, int, int, bytes, bytes]
+_MAX_SESSION_BYTES = 512
+
+
+def heartbeat(engine_id: str) -> bytes:
+    return broker.encode_event("Nidplug::heartbeat", engine_id, VERSION)
+
+
+@dataclass(frozen=True)
+class Batch:
+    session: str
+    version: int
+    offline: bool
+    number: int
+    answered: int
+    oldest: int
+    dropped: int
+    columns: bytes
+    rows: bytes
+
+    @classmethod
+    def decode(cls, frames: Sequence[bytes]) -> Self:
+        if len(frames) != 4 or frames[2] != broker.FORMAT:
+            raise broker.MalformedEvent("it is not four frames in broker-bin-v1")
+        return cls.of_event(frames[3])
+
+    @classmethod
+    def of_event(cls, event: bytes) -> Self:
+        name, arguments = broker.decode_event(event)
+        if name != b"Nidplug::batch" or list(map(type, arguments)) != _ARGUMENTS or arguments[1] != VERSION:
+            raise broker.MalformedEvent(f"it is not a batch of flows in version {VERSION}")
+        session = arguments[0]
+        if not isinstance(session, bytes) or len(session) > _MAX_SESSION_BYTES:
+            raise broker.MalformedEvent("its session's name is too long")
+        return cls(session.decode(errors="replace"), *arguments[1:])  # type: ignore[arg-type]
+
+
+def parse(batches: Sequence[Batch], reading: Reading) -> Iterator[Flows]:
+    """The flows of batches that share their columns. One parse for all of them keeps a busy link cheap."""
+    parser = DelimitedParser(f"Zeek {batches[0].session}, from batch {batches[0].number}", reading)
+    rows = b"".join(batch.rows if batch.rows.endswith(b"\n") else batch.rows + b"\n" for batch in batches)
+    try:
+        parser.read_header("#fields\t" + batches[0].columns.decode(errors="replace"), 0)
+        yield from parser.finish()  # refuses the columns of another log
+        # As rows only, so that no batch can change the next one's header.
+        yield from Parser.feed(parser, Block.of(rows, 1))
+    except InputError as error:  # before any flow, so a sound batch among them is still to be had
+        if len(batches) == 1:
+            reading.skip("dropped", str(error))
+        else:
+            yield from (flows for batch in batches for flows in parse([batch], reading))
+
+
+def _record(number: int, alert: Alert) -> list[Any]:
+    """The fields of Nidplug::Alert."""
+    sample = alert.sample
+    proto = sample.proto.removesuffix("_transport")
+    return [
+        *(number, alert.id, alert.note, printable(alert.label), alert.subject, printable(alert.message)),
+        *(f"{alert.last_ts:.6f}", alert.flows, alert.src or "", alert.dst or "", alert.dst_port is not None),
+        *(sample.uid, sample.src, f"{sample.src_port}/{proto}", sample.dst, f"{sample.dst_port}/{proto}"),
+    ]
+
+
+class Session:
+    """One Zeek process. Takes each of its batches once and in order, and keeps its alerts until it has them."""
+
+    def __init__(
+        self, name: str, offline: bool, taken: int = 0, unconfirmed: Sequence[list[Any]] = ()
+    ) -> None:
+        self.name, self.offline, self.taken, self.dropped = name, offline, taken, 0
+        self.heard, self._unconfirmed = False, list(unconfirmed)
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint keeps, as arguments for a new session."""
+        return {"taken": self.taken, "unconfirmed": self._unconfirmed}
+
+    def accept(self, batch: Batch) -> bool:
+        """False for a repeat, and for a batch after a lost one: Zeek sends both again."""
+        self._unconfirmed = [entry for entry in self._unconfirmed if entry[0] > batch.answered]
+        if batch.number != max(self.taken + 1, batch.oldest):
+            return False
+        self.taken = batch.number
+        return True
+
+    def hand_over(self, alerts: Sequence[Alert]) -> None:
+        self._unconfirmed += [_record(self.taken, alert) for alert in alerts if alert.is_new]
+
+    def take_over(self, gone: Self) -> None:
+        """The alerts that a node which has gone may never have raised."""
+        self._unconfirmed += [[self.taken, *record[1:]] for record in gone._unconfirmed]
+        gone._unconfirmed = []
+
+    def answer(self) -> bytes:
+        return broker.encode_event("Nidplug::answer", self.taken, self._unconfirmed)

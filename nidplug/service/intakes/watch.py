@@ -1,0 +1,86 @@
+"""The way in from growing logs."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from watchdog import events
+from watchdog.observers import Observer
+
+from nidplug.detector import Detector
+from nidplug.flows import Flows
+from nidplug.service.pipeline import Pipeline
+from nidplug.sources.follow.follower import Follower
+
+log = logging.getLogger(__name__)
+
+_CHANGES = [events.FileModifiedEvent, events.FileCreatedEvent, events.FileMovedEvent, events.DirCreatedEvent]
+
+
+class Watch(events.FileSystemEventHandler):
+    """Events only hasten a look. One is taken at every tick anyway, since NFS and links give no events."""
+
+    def __init__(self, pipeline: Pipeline, path: Path) -> None:
+        self._pipeline, self._name = pipeline, f"watch {path.absolute()}"
+        self._follower = Follower(path.absolute(), pipeline.reading)
+        if saved := pipeline.checkpoint.positions.get(self._name):
+            self._follower.restore(saved)
+        self._detector = pipeline.detector(self._name)
+        self._wake, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._observer = Observer()
+        self._observer.start()
+        self._observed: Path | None = None
+        self._reading: Iterator[list[Flows]] | None = None
+        self._next_search = 0.0
+        log.info(
+            "waiting for flows in %s%s", path, "" if os.path.exists(path) else ", which doesn't exist yet"
+        )
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._waker, b".")
+
+    def readers(self) -> Iterable[Any]:
+        return [self._wake]
+
+    def tick(self) -> None:
+        path = self._follower.path
+        folder = next(candidate for candidate in (path, *path.parents) if os.path.isdir(candidate))
+        if folder != self._observed:
+            self._observed = folder
+            self._observer.unschedule_all()
+            with suppress(OSError):  # out of inotify watches
+                self._observer.schedule(self, str(folder), recursive=folder == path, event_filter=_CHANGES)
+
+    def serve(self) -> bool:
+        with suppress(BlockingIOError):
+            os.read(self._wake, 1 << 16)
+        if self._reading is None:
+            search = time.monotonic() >= self._next_search
+            self._reading = self._follower.poll(search)
+            if search:  # in an archive of years, searching must not become the main job
+                self._next_search = time.monotonic() + max(0.2, 20 * self._follower.listing_seconds)
+        batches = next(self._reading, None)
+        if batches is None:
+            self._reading = None
+        else:
+            self._pipeline.score(self._detector, batches)
+        return batches is not None
+
+    def detectors(self) -> Iterable[Detector]:
+        return [self._detector]
+
+    def settle(self) -> dict[str, Any]:
+        self._pipeline.score(self._detector, self._follower.flush())
+        return {self._name: self._follower.state()}
+
+    def close(self) -> None:
+        self._observer.stop()
+        self._observer.join()
+        self._follower.close()
+        os.close(self._wake)
+        os.close(self._waker)

@@ -1,0 +1,90 @@
+"""Every setting, once: its type, its default and its help. One object of them is handed down from the command."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+def _setting(
+    default: Any, about: str, metavar: str | None = None, between: tuple[float, float | None] | None = None
+) -> Any:
+    return field(default=default, metadata={"help": about, "metavar": metavar, "between": between})
+
+
+@dataclass(frozen=True, repr=False)  # a URL may hold a secret
+class Settings:
+    # The model
+    model: Path | None = _setting(None, "A model folder. [default: the built-in model]", "DIR")
+    engine: str = _setting("auto", "auto, tensorrt, cuda or cpu.", "NAME")
+    no_screen: bool = _setting(False, "On a CPU, put every flow through the GLT, as a GPU does.")
+
+    # The site
+    local_nets: str | None = _setting(None, "The site's networks. [default: as the sensor says]", "CIDR,...")
+    allowlist: Path | None = _setting(None, "Flows that are to raise no alert, as TOML.", "FILE")
+    sensor_name: str | None = _setting(
+        None, "What alerts call the sensor. [default: its logs' folder, or this machine]", "NAME"
+    )
+    incident_memory: int = _setting(256, "The memory for each sensor's open incidents.", "MB", (1, 8192))
+
+    # Files
+    out: Path | None = _setting(None, "Write notice.log and alerts.jsonl here.", "DIR")
+    state: Path | None = _setting(
+        None, "Keep context, open incidents and unsent alerts here. [default for run: --out]", "DIR"
+    )
+    scores: Path | None = _setting(None, "Write each flow's score here, as CSV.", "FILE")
+    eve: Path | None = _setting(None, "Add the alerts to this file as Suricata's EVE records.", "FILE")
+    notice_format: Literal["tsv", "json"] = _setting("tsv", "The form of notice.log.")
+    ecs: Path | None = _setting(None, "Add the alerts to this file as ECS documents.", "FILE")
+    ocsf: Path | None = _setting(None, "Add the alerts to this file as OCSF findings.", "FILE")
+
+    # Destinations
+    syslog: str | None = _setting(None, "Send the alerts to tls://, tcp:// or udp://HOST[:PORT].", "URL")
+    webhook: str | None = _setting(None, "Post the alerts here, as JSON arrays.", "URL")
+    webhook_token_file: Path | None = _setting(None, "Holds the webhook's bearer token.", "FILE")
+    splunk: str | None = _setting(None, "Send the alerts to this HTTP Event Collector.", "URL")
+    splunk_token_file: Path | None = _setting(None, "Holds the collector's token.", "FILE")
+    splunk_index: str | None = _setting(None, "Splunk's index. [default: the token's]", "NAME")
+    elasticsearch: str | None = _setting(None, "Send the alerts to this cluster, as ECS.", "URL")
+    elasticsearch_token_file: Path | None = _setting(
+        None, "Holds an encoded API key, or USER:PASSWORD.", "FILE"
+    )
+    elasticsearch_index: str = _setting("logs-nidplug.alerts-default", "A data stream or an index.", "NAME")
+    sink: tuple[str, ...] = _setting((), "Use a sink from another package.", "NAME[=ARGUMENT]")
+    send_format: Literal["nidplug", "ecs", "ocsf"] = _setting(
+        "nidplug", "The schema for syslog, the webhook and Splunk."
+    )
+    send_updates: bool = _setting(False, "Send every change of an incident; also to --ecs and --ocsf.")
+    ca_file: Path | None = _setting(None, "Trust these authorities, not the system's.", "FILE")
+    spool_alerts: int = _setting(100_000, "The most alerts that may wait for destinations.", "N", (1, None))
+
+    # Ways in
+    watch: tuple[Path, ...] = _setting(
+        (), "Follow this log, folder of logs or - for standard input, instead of joining Zeek."
+    )
+    eve_socket: Path | None = _setting(None, "Listen here for Suricata's unix_stream output.", "PATH")
+
+    # The link to Zeek
+    subscribe: str | None = _setting(None, "Zeek's listen_xpub_endpoint.", "ENDPOINT")
+    publish: str | None = _setting(None, "Zeek's listen_xsub_endpoint.", "ENDPOINT")
+    curve_dir: Path | None = _setting(None, "CURVE keys, as in zeekctl's spool/zeromq/curve.", "DIR")
+    zeek_prefix: Path | None = _setting(None, "Where zeekctl is installed, if it isn't found.", "DIR")
+    live_port: int = _setting(
+        5555, "Join a plain Zeek on this loopback port and the next.", "PORT", (1, 65534)
+    )
+    offline_port: int = _setting(
+        5557, "Listen for `zeek -r` on this loopback port and the next; 0 for never.", "PORT", (0, 65534)
+    )
+
+    # The service
+    metrics_port: int | None = _setting(
+        None, "Serve /metrics and /health on this loopback port.", "PORT", (1, 65535)
+    )
+    checkpoint_seconds: float = _setting(60, "The time between checkpoints.", "N", (0.1, 86400))
+
+    @property
+    def state_folder(self) -> Path | None:
+        return self.state or self.out
+
+    @property
+    def joins_zeek(self) -> bool:
+        return bool(self.subscribe or self.zeek_prefix) or not (self.watch or self.eve_socket)

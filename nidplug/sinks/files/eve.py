@@ -1,0 +1,59 @@
+"""Alerts as Suricata's EVE alert records, in a file of their own."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from nidplug.alerts.alert import Alert
+from nidplug.alerts.classes import CLASSES, OTHER, class_named
+from nidplug.sinks.files.own_file import OwnFile
+
+# In the range that is set aside for local rules.
+_SIGNATURE_IDS = {note: 1_990_001 + number for number, note in enumerate((OTHER.note, *CLASSES))}
+_SEVERITIES = {"critical": 1, "high": 1, "medium": 2, "low": 3}
+
+
+def to_eve(alert: Alert) -> dict[str, Any]:
+    """The addresses are those of the incident's first flow, as `flow_id` and `community_id` are."""
+    sample, kind = alert.sample, class_named(alert.label)
+    record: dict[str, Any] = {
+        "timestamp": datetime.fromtimestamp(alert.last_ts, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
+        "event_type": "alert",
+        "alert": {
+            "signature": f"NIDPLUG {alert.label}",
+            "action": "allowed",
+            "gid": 1,
+            "signature_id": _SIGNATURE_IDS[kind.note],
+            "rev": 1,
+            "category": kind.category,
+            "severity": _SEVERITIES[alert.severity],
+            "metadata": {"tag": [f"nidplug_{alert.id}", alert.message]},
+        },
+        "src_ip": sample.src,
+        "dest_ip": sample.dst,
+        "community_id": alert.community_id,
+    }
+    if sample.uid.isascii() and sample.uid.isdecimal():  # Zeek's flows have no flow_id
+        record["flow_id"] = int(sample.uid)
+    if sample.proto in ("tcp", "udp"):
+        record |= {"proto": sample.proto.upper(), "src_port": sample.src_port, "dest_port": sample.dst_port}
+    elif sample.proto == "icmp":
+        record |= {"proto": "IPv6-ICMP" if ":" in sample.src else "ICMP", "icmp_type": sample.src_port}
+    if alert.technique:
+        record["alert"]["metadata"]["mitre_technique_id"] = [alert.technique]
+    return record
+
+
+class EveAlerts:
+    """One record for each incident. The file is only added to, since a shipper follows it."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = OwnFile(
+            path, rb'\A\{"timestamp": "[^"]+", "event_type": "alert", "alert": \{"signature": "NIDPLUG'
+        )
+        self._file.write("")
+
+    def write(self, alerts: Sequence[Alert]) -> None:
+        self._file.write("".join(json.dumps(to_eve(alert)) + "\n" for alert in alerts if alert.is_new))

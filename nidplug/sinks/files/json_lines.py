@@ -1,0 +1,17 @@
+"""alerts.jsonl: every state of every alert."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from nidplug.alerts.alert import Alert
+from nidplug.sinks.files.own_file import OwnFile
+
+
+class JsonLines:
+    def __init__(self, folder: Path, replace: bool) -> None:
+        self._file = OwnFile(folder / "alerts.jsonl", rb'\A\{"id": "[0-9a-f]{16}", "first_ts": ')
+        self._file.write("", replace)
+
+    def write(self, alerts: Sequence[Alert]) -> None:
+        self._file.write("".join(json.dumps(alert.to_json()) + "\n" for alert in alerts))

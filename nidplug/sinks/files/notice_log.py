@@ -1,0 +1,122 @@
+"""notice.log, in Zeek's TSV or JSON form."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nidplug.alerts.alert import Alert
+from nidplug.alerts.incidents import QUIET_SECONDS
+from nidplug.sinks.files.own_file import OwnFile
+from nidplug.sinks.files.zeek_tsv import MARK, header
+
+_TSV_MARK = rb"#path\tnotice" + MARK
+_JSON_MARK = rb'\A\{"_path":"notice","peer_descr":"nidplug",'  # Zeek never puts that key second
+_EITHER_MARK = _TSV_MARK + b"|" + _JSON_MARK
+_COLUMNS = {
+    "ts": "time",
+    "uid": "string",
+    "id.orig_h": "addr",
+    "id.orig_p": "port",
+    "id.resp_h": "addr",
+    "id.resp_p": "port",
+    "fuid": "string",
+    "file_mime_type": "string",
+    "file_desc": "string",
+    "proto": "enum",
+    "note": "enum",
+    "msg": "string",
+    "sub": "string",
+    "src": "addr",
+    "dst": "addr",
+    "p": "port",
+    "n": "count",
+    "peer_descr": "string",
+    "actions": "set[enum]",
+    "email_dest": "set[string]",
+    "suppress_for": "interval",
+    **{f"remote_location.{name}": "string" for name in ("country_code", "region", "city")},
+    **{f"remote_location.{name}": "double" for name in ("latitude", "longitude")},
+}
+
+
+def _cell(value: object) -> str:
+    """Escaped as Zeek does it, and the two characters that trip pandas-based readers too."""
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.6f}"
+    if isinstance(value, list):
+        return ",".join(value) or "(empty)"
+    return "".join(
+        char
+        if char.isprintable() and char not in '\\#"'
+        else "".join(f"\\x{byte:02x}" for byte in char.encode())
+        for char in str(value)
+    )
+
+
+def _values(alert: Alert) -> dict[str, object]:
+    sample = alert.sample
+    return {
+        "ts": alert.last_ts,
+        "uid": sample.uid,
+        "id.orig_h": sample.src,
+        "id.orig_p": sample.src_port,
+        "id.resp_h": sample.dst,
+        "id.resp_p": sample.dst_port,
+        "proto": sample.proto,
+        "note": alert.note,
+        "msg": alert.message,
+        "sub": alert.label,
+        "src": alert.src,
+        "dst": alert.dst,
+        "p": alert.dst_port,
+        "n": alert.flows,
+        "peer_descr": "nidplug",
+        "actions": ["Notice::ACTION_LOG"],
+        "email_dest": [],
+        "suppress_for": float(QUIET_SECONDS),
+    }
+
+
+def _json_row(alert: Alert) -> str:
+    values = {name: value for name, value in _values(alert).items() if value is not None}
+    return json.dumps({"_path": "notice", "peer_descr": "nidplug"} | values, separators=(",", ":")) + "\n"
+
+
+def _row(alert: Alert) -> str:
+    values = _values(alert)
+    return "\t".join(_cell(values.get(name)) for name in _COLUMNS) + "\n"
+
+
+def _own_file(folder: Path, mark: bytes, start: Callable[[], str] = str) -> OwnFile:
+    """Zeek's own JSON notice.log starts empty, so an empty one can't be taken for ours."""
+    return OwnFile(folder / "notice.log", mark, start, may_be_empty=False)
+
+
+class NoticeLog:
+    """One row for each incident. A notice can't be updated, so later states are left to alerts.jsonl."""
+
+    def __init__(self, folder: Path, replace: bool) -> None:
+        self._file = _own_file(
+            folder, _EITHER_MARK if replace else _TSV_MARK, lambda: header("notice", _COLUMNS)
+        )
+        self._file.write("", replace)
+
+    def write(self, alerts: Sequence[Alert]) -> None:
+        if rows := "".join(_row(alert) for alert in alerts if alert.is_new):
+            self._file.write(rows)
+
+
+class JsonNoticeLog:
+    """The same rows as Zeek's JSON writer would give. As with Zeek, the file appears with the first."""
+
+    def __init__(self, folder: Path, replace: bool) -> None:
+        self._file = _own_file(folder, _EITHER_MARK if replace else _JSON_MARK)
+        self._file.write("", replace)
+        if self._file.path.exists() and not self._file.path.stat().st_size:
+            self._file.path.unlink()
+
+    def write(self, alerts: Sequence[Alert]) -> None:
+        if rows := "".join(_json_row(alert) for alert in alerts if alert.is_new):
+            self._file.write(rows)

@@ -1,0 +1,1 @@
+"""An alert in each SIEM's terms."""

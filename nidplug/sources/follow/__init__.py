@@ -1,0 +1,1 @@
+"""Growing files and streams."""

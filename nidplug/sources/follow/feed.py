@@ -1,0 +1,89 @@
+"""Parses a log whose bytes come in pieces of any size, from a growing file or a socket."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from nidplug.errors import InputError
+from nidplug.flows import Flows
+from nidplug.sources.logs.blocks import Block, Lines
+from nidplug.sources.logs.delimited import DelimitedParser
+from nidplug.sources.logs.eve import EveParser
+from nidplug.sources.logs.parser import Parser
+from nidplug.sources.logs.read import parser_for
+from nidplug.sources.reading import Reading
+
+IDLE_SECONDS = 3.0
+"""After so long without a byte, flows that wait to be sorted should be flushed."""
+_PATIENCE = 5000  # EVE records without a flow among them, before saying so
+
+
+class Feed:
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self._reading = name, reading
+        self.lines = Lines(name, reading)
+        self.fed_at = time.monotonic()
+        self._parser: Parser | None = None
+        self._header: list[str] = []
+        self._refused = self._told = False
+        self._barren = 0
+
+    def take(self, data: bytes) -> Iterator[Flows]:
+        self.fed_at = time.monotonic()
+        if self._refused:
+            return
+        try:
+            for at in range(0, len(data), 1 << 16):
+                self.lines.add(data[at : at + (1 << 16)])
+            yield from self._parse(self.lines.take())
+        except InputError as error:
+            self._refused = True
+            self._reading.skip("no longer reading", str(error))
+
+    def _parse(self, block: Block) -> Iterator[Flows]:
+        if not block.data.strip():
+            return
+        if self._parser is None:
+            self._parser = parser_for(block, self.name, self._reading)
+            if isinstance(self._parser, DelimitedParser):
+                for line in self._header:
+                    self._parser.read_header(line, 1)
+        yield from self._parser.feed(block)
+        if not self._parser.flows and not self._told:
+            self._barren += block.lines
+            if self._barren >= (_PATIENCE if isinstance(self._parser, EveParser) else 20):
+                self._told = True
+                try:
+                    yield from self._parser.finish()
+                except InputError as error:
+                    self._reading.skip("no flows so far", str(error))
+
+    def flush(self) -> Iterator[Flows]:
+        """The flows that wait to be sorted."""
+        yield from self._parser.flush() if self._parser else ()
+
+    def close(self) -> Iterator[Flows]:
+        """Nothing more will come, so a last line with no newline is whole, or never will be."""
+        if self.lines.tail:
+            yield from self.take(b"\n")
+        yield from self.flush()
+
+    @property
+    def header(self) -> list[str]:
+        return self._parser.header if isinstance(self._parser, DelimitedParser) else self._header
+
+    def succeed(self, before: "Feed") -> None:
+        """After copytruncate the writer goes on where it was: in mid-line, and with no new header."""
+        self._header, self.lines.tail, before.lines.tail = before.header, before.lines.tail, b""
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "line": self.lines.number,
+            "tail": self.lines.tail.hex(),
+            "header": self.header,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.lines.number, self.lines.tail = int(state["line"]), bytes.fromhex(state["tail"])
+        self._header = list(map(str, state["header"]))

@@ -1,0 +1,73 @@
+"""One log that may still grow. It is known by its first row, whether renamed, copied or compressed."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from nidplug.flows import Flows
+from nidplug.sources.follow.feed import Feed
+from nidplug.sources.logs.blocks import BLOCK_BYTES
+
+_FIRST_ROW = re.compile(rb"^[^#\n][^\n]*\n", re.MULTILINE)
+_HAS_DIGITS = re.compile(rb"\d[.:]\d")
+_OVERLAP = 256
+
+
+def read_some(stream: io.BufferedReader, most: int) -> bytes:
+    """What a compressed file holds so far counts, since its writer may not have finished."""
+    pieces, size = [], 0
+    try:
+        while size < most and (piece := stream.read1(min(most - size, 1 << 16))):
+            pieces.append(piece)
+            size += len(piece)
+    except EOFError:
+        pass
+    return b"".join(pieces)
+
+
+def identify(stream: io.BufferedReader) -> tuple[str, int] | None:
+    """A log's identity and where its text starts, or None while it has no whole row."""
+    hole = 0  # after copytruncate, a writer that doesn't append leaves zeros before its text
+    while (start := read_some(stream, 1 << 16)) and not (text := start.lstrip(b"\0")):
+        hole += len(start)
+    if not start:
+        return None
+    hole += len(start) - len(text)
+    text += read_some(stream, 1 << 20 if not _FIRST_ROW.search(text) else 1 << 12)
+    end = next((row.end() for row in _FIRST_ROW.finditer(text) if _HAS_DIGITS.search(row[0])), None)
+    return None if end is None else (hashlib.sha256(text[:end]).hexdigest()[:24], hole)
+
+
+@dataclass
+class Followed:
+    feed: Feed
+    offset: int
+    overlap: bytes = b""
+    """The bytes before the offset. A file that has others there is not this log."""
+    stream: io.BufferedReader | None = field(default=None, repr=False)
+    """Kept open, so that the log is read to its end even if it is moved out of sight."""
+
+    def continues_in(self, stream: io.BufferedReader) -> bool | None:
+        """None if the stream is too short to tell, as a copy in the making is. Leaves it at the offset."""
+        try:
+            if stream.seekable():
+                stream.seek(self.offset - len(self.overlap))
+            else:
+                for left in range(self.offset - len(self.overlap), 0, -BLOCK_BYTES):
+                    read_some(stream, min(left, BLOCK_BYTES))
+        except EOFError:
+            return None
+        found = read_some(stream, len(self.overlap))
+        return None if len(found) < len(self.overlap) else found == self.overlap
+
+    def read(self, stream: io.BufferedReader) -> Iterator[list[Flows]]:
+        """From the stream's position, which must be the offset. At each yield, `state` is up to date."""
+        while data := read_some(stream, BLOCK_BYTES):
+            self.offset, self.overlap = self.offset + len(data), (self.overlap + data)[-_OVERLAP:]
+            yield list(self.feed.take(data))
+
+    def state(self) -> dict[str, Any]:
+        return {"offset": self.offset, "overlap": self.overlap.hex(), "feed": self.feed.state()}

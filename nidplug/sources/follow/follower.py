@@ -1,0 +1,191 @@
+"""Follows a log, or a folder of logs, through every kind of rotation. No flow is lost or read twice."""
+
+import io
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from nidplug.base.compression import READ_ERRORS, decompressed
+from nidplug.errors import InputError
+from nidplug.flows import Flows
+from nidplug.sources.follow.feed import IDLE_SECONDS, Feed
+from nidplug.sources.follow.followed import Followed, identify
+from nidplug.sources.logs.read import archive_order, flow_logs_in, refuse_other_kinds
+from nidplug.sources.reading import Reading
+
+_GRACE_SECONDS = 60.0  # a writer may go on in a moved file until it is told to reopen
+_UNREADABLE = (*READ_ERRORS, InputError)
+_OWN_START = re.compile(rb'\xef\xbb\xbf|#sep|#fields|\{"(ts|timestamp|_|@)|[^\n"]*orig_h')
+_MOST_OPEN = 64
+_MOST_GONE = 2000
+
+
+class Follower:
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self._reading = path, reading
+        self._logs: dict[str, Followed] = {}
+        self._passed_over: set[str] = set()
+        self._seen: dict[Path, tuple[tuple[int, int, int], str | None]] = {}
+        self._open: dict[str, Followed] = {}
+        self._fresh = True
+        self.listing_seconds = 0.0
+
+    def _candidates(self) -> list[Path]:
+        if os.path.isdir(self.path):
+            return flow_logs_in(self.path)
+        # conn.log.1, conn.log-20270101.gz and conn.2027-01-01-00-00-00.log, but not conn-summary.log.
+        stem, suffix, name = self.path.stem, self.path.suffix, self.path.name
+        with suppress(OSError):
+            kin = [
+                path
+                for path in self.path.parent.iterdir()
+                if path.name.startswith((f"{name}.", f"{name}-"))
+                or (
+                    path.name.startswith(stem)
+                    and path.name[len(stem) :].lstrip("._-")[:1].isdigit()
+                    and suffix in path.name
+                )
+            ]
+            return [*sorted(kin, key=archive_order), self.path]
+        return []
+
+    def poll(self, search: bool = True) -> Iterator[list[Flows]]:
+        """All that is new. Without `search`, only in the files that are open."""
+        for identity, log in list(self._open.items()):
+            assert log.stream is not None
+            if log.continues_in(log.stream):
+                yield from log.read(log.stream)
+            else:
+                search = True
+            if time.monotonic() - log.feed.fed_at > IDLE_SECONDS and (held := list(log.feed.flush())):
+                yield held
+            if time.monotonic() - log.feed.fed_at > _GRACE_SECONDS or len(self._open) > _MOST_OPEN:
+                yield from self._let_go(identity)
+        if search:
+            yield from self._search()
+
+    def _let_go(self, identity: str) -> Iterator[list[Flows]]:
+        log = self._open.pop(identity)
+        assert log.stream is not None
+        log.stream.close()
+        log.stream = None
+        present = any(known == identity for _, known in self._seen.values())
+        yield list(log.feed.flush() if present else log.feed.close())
+
+    def _search(self) -> Iterator[list[Flows]]:
+        started, stamps = time.monotonic(), {}
+        for path in self._candidates():
+            with suppress(OSError):
+                status = path.stat()
+                stamps[path] = status.st_ino, status.st_size, status.st_mtime_ns
+        self.listing_seconds = time.monotonic() - started
+        self._seen = {path: self._seen.get(path, ((0, 0, 0), None)) for path in stamps}
+        for path, stamp in stamps.items():
+            old_stamp, identity = self._seen[path]
+            if stamp == old_stamp:
+                continue
+            self._seen[path] = (0, 0, 0), identity  # until it has been read to its end
+            try:
+                yield from self._visit(path)
+            except FileNotFoundError:
+                continue  # rotated just now, and found again under its next name
+            except _UNREADABLE as error:
+                self._reading.skip(str(path), f"can't be read: {error}")
+            self._seen[path] = stamp, self._seen[path][1]
+        self._fresh = False
+        present = {identity for _, identity in self._seen.values()} | self._open.keys()
+        for identity in [identity for identity in self._logs if identity not in present][:-_MOST_GONE]:
+            del self._logs[identity]
+
+    def _visit(self, path: Path) -> Iterator[list[Flows]]:
+        if path.exists() and not path.is_file():
+            raise InputError("only files can be followed; pipe a stream into `nidplug score -`")
+        raw = path.open("rb")
+        try:
+            if len(raw.peek(4)) < 4:  # an archive in the making, perhaps, and too early to tell
+                return
+            text = decompressed(raw)
+            if (found := identify(text)) is None:
+                if text is raw:
+                    raw.seek(0)
+                    refuse_other_kinds(raw, str(path))
+                return
+            identity, start = found
+            if self._fresh and path != self.path and not os.path.isdir(self.path):
+                self._passed_over.add(identity)  # rotated before anyone asked to follow
+            if identity in self._passed_over:
+                return
+            identity, log, stream = self._resume(identity, start, raw, path)
+            self._seen[path] = self._seen[path][0], identity
+            if stream is None:
+                return
+            quiet = time.time() - os.fstat(raw.fileno()).st_mtime > _GRACE_SECONDS
+            yield from log.read(stream)
+            if log.stream is not None:
+                return
+            if stream is raw and not quiet:
+                log.stream, self._open[identity] = raw, log
+                return
+            yield list(log.feed.flush())
+            if quiet:
+                self._say_what_is_left(log, stream, path)
+        finally:
+            if not any(log.stream is raw for log in self._open.values()):
+                raw.close()
+
+    def _say_what_is_left(self, log: Followed, stream: io.BufferedReader, path: Path) -> None:
+        stream.read1(1)  # raises if an archive is cut short
+        if log.feed.lines.tail:
+            place = f"{path}:{log.feed.lines.number}"
+            self._reading.skip(place, "the line has no end yet, and waits for one")
+
+    def _resume(
+        self, identity: str, start: int, raw: io.BufferedReader, path: Path
+    ) -> tuple[str, Followed, io.BufferedReader | None]:
+        """The log, and the file's stream at the log's offset; None if the file has nothing new."""
+        while True:
+            if identity not in self._logs:
+                self._logs[identity] = Followed(Feed(str(path), self._reading), start)
+            raw.seek(0)
+            stream, log = decompressed(raw), self._logs[identity]
+            if (continues := log.continues_in(stream)) is not False:
+                break
+            identity += "+"  # another log with the same first row, such as an edited copy
+        if not log.overlap and not _OWN_START.match(stream.peek(1024)):
+            # By then the log before may have been rotated, so it is known by the start of its name.
+            folder_and_stem = str(path.with_name(path.name.partition(".")[0]))
+            kin = (other.feed for other in reversed(self._logs.values()) if other is not log)
+            if before := next((feed for feed in kin if feed.name.startswith(folder_and_stem)), None):
+                log.feed.succeed(before)
+        return identity, log, stream if continues else None
+
+    def flush(self) -> Iterator[Flows]:
+        for log in self._logs.values():
+            yield from log.feed.flush()
+
+    def close(self) -> None:
+        for log in self._open.values():
+            assert log.stream is not None
+            log.stream.close()
+
+    def state(self) -> dict[str, Any]:
+        """Right at any yield of `poll`, after a flush."""
+        return {
+            "logs": {identity: log.state() for identity, log in self._logs.items()},
+            "passed_over": sorted(self._passed_over),
+            "files": {str(path): [stamp, identity] for path, (stamp, identity) in self._seen.items()},
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._fresh, self._passed_over = False, set(state["passed_over"])
+        self._seen = {
+            Path(path): (tuple(stamp), identity) for path, (stamp, identity) in state["files"].items()
+        }
+        for identity, saved in state["logs"].items():
+            feed = Feed(saved["feed"]["name"], self._reading)
+            feed.restore(saved["feed"])
+            self._logs[identity] = Followed(feed, int(saved["offset"]), bytes.fromhex(saved["overlap"]))

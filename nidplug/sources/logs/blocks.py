@@ -1,0 +1,102 @@
+"""Cuts a log, plain or compressed, into blocks of whole lines."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from nidplug.base.compression import READ_ERRORS
+from nidplug.errors import InputError
+from nidplug.sources.reading import Reading
+
+BLOCK_BYTES = 3 << 19  # larger is a little quicker, but several are in memory at once
+POOL = pa.system_memory_pool()  # Arrow's own keeps what each thread has freed
+MAX_LINE_BYTES = 1 << 20
+BOM = b"\xef\xbb\xbf"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Lines, each ended by a newline, and the number of the first in its file."""
+
+    data: bytes
+    first_line: int
+    lines: int
+
+    @classmethod
+    def of(cls, data: bytes, first_line: int) -> Self:
+        return cls(
+            data, first_line, int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+        )  # quicker than count
+
+    @property
+    def head(self) -> bytes:
+        return self.data[: self.data.index(b"\n")]
+
+    def split(self, at: int) -> tuple[Self, Self]:
+        before = self.of(self.data[:at], self.first_line)
+        return before, type(self)(self.data[at:], self.first_line + before.lines, self.lines - before.lines)
+
+    def halves(self) -> tuple[Self, Self]:
+        middle = len(self.data) // 2
+        return self.split((self.data.rfind(b"\n", 0, middle) + 1) or self.data.index(b"\n", middle) + 1)
+
+
+class Lines:
+    """Gathers pieces of text into whole lines."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self._name, self._reading = name, reading
+        self._pieces: list[bytes] = []
+        self._overlong = False
+        self.size, self.number, self.tail = 0, 1, b""
+
+    def add(self, piece: bytes) -> None:
+        """A piece must be shorter than the longest line allowed, so that no overlong one hides in it."""
+        end = piece.rfind(b"\n") + 1
+        if (
+            not self._overlong
+            and len(self.tail) + (piece.index(b"\n") if end else len(piece)) > MAX_LINE_BYTES
+        ):
+            line = self.number + sum(earlier.count(b"\n") for earlier in self._pieces)
+            if line == 1:
+                raise InputError(
+                    f"{self._name}:1: the first line is over 1 MiB long, so this is no log of flows"
+                )
+            self._reading.skip(f"{self._name}:{line}", "the line is over 1 MiB long")
+            self.tail, self._overlong = b"", True
+        if end:
+            self._pieces += [self.tail, piece[piece.index(b"\n") if self._overlong else 0 : end]]
+            self.size, self.tail, self._overlong = self.size + len(self.tail) + end, piece[end:], False
+        elif not self._overlong:
+            self.tail += piece
+
+    def take(self) -> Block:
+        data = b"".join(self._pieces)
+        # Each search for one byte is far quicker than the replacement that it nearly always spares.
+        data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+        data = data.replace(b"\n" + BOM, b"\n").removeprefix(BOM) if BOM[:1] in data else data
+        block = Block.of(data, self.number)
+        self._pieces, self.size, self.number = [], 0, self.number + block.lines
+        return block
+
+
+def read_blocks(stream: io.BufferedReader, name: str, reading: Reading) -> Iterator[Block]:
+    lines = Lines(name, reading)
+    try:
+        while piece := stream.read1(1 << 16):  # small, too, since a damaged archive loses what a read held
+            lines.add(piece)
+            if lines.size >= BLOCK_BYTES:
+                yield lines.take()
+    except READ_ERRORS as error:
+        yield lines.take()
+        reading.skip(
+            f"{name}:{lines.number}", f"the file is cut short or damaged; the rows before were read ({error})"
+        )
+        return
+    if lines.tail:
+        lines.add(b"\n")
+    yield lines.take()

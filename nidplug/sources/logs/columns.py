@@ -1,0 +1,148 @@
+"""Turns an Arrow table with Zeek's conn columns into flows. Every reader ends here."""
+
+import re
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nidplug import flows
+from nidplug.base.addresses import parse_addresses
+from nidplug.base.arrays import codes_of, from_numpy, string_buffers, to_numpy
+from nidplug.flows import FLOW, MAX_UID_BYTES, STATES, Flows, Records, service_kind
+from nidplug.sources.logs.blocks import POOL
+from nidplug.sources.logs.details import to_details
+
+_AMOUNTS = (
+    "duration",
+    "orig_bytes",
+    "resp_bytes",
+    "orig_pkts",
+    "resp_pkts",
+    "orig_ip_bytes",
+    "resp_ip_bytes",
+)
+TYPES = {
+    **dict.fromkeys(("ts", "id.orig_p", "id.resp_p", "ip_proto", *_AMOUNTS), pa.float64()),
+    **dict.fromkeys(
+        ("uid", "id.orig_h", "id.resp_h", "proto", "service", "conn_state", "history"), pa.string()
+    ),
+    **dict.fromkeys(("local_orig", "local_resp", "interim"), pa.bool_()),
+}
+LABELS = ("label", "detailed_label")
+DETAILS = {
+    **dict.fromkeys(LABELS, pa.string()),
+    **dict.fromkeys(("missed_bytes", "sttl", "dttl", "swin", "dwin", "synack", "ackdat"), pa.float64()),
+    **dict.fromkeys(("trans_depth", "response_body_len", "ct_ftp_cmd", "num_failed_logins"), pa.float64()),
+    **dict.fromkeys(("logged_in", "is_ftp_login", "is_guest_login"), pa.bool_()),
+}
+"""Columns that are read only on request. Most come from nidplug's Zeek package."""
+ISO_TIME = pa.timestamp("ns", "UTC")
+REQUIRED = tuple(
+    name for name in TYPES if name not in ("ip_proto", "history", "local_orig", "local_resp", "interim")
+)
+_SPELLINGS: dict[str, str] = {name.replace(".", "").replace("_", ""): name for name in (*TYPES, *DETAILS)}
+_PROTOCOLS = {name: code for code, name in flows.PROTOCOLS.items()}
+_PROTOCOLS["unknown_transport"] = flows.UNKNOWN_TRANSPORT
+_STATE_CODES = {state: code for code, state in enumerate(STATES)}
+_UNASKED = re.compile(r"\^(d|h+r?)")
+_SIDES = (
+    ("src", "dst"),
+    ("src_port", "dst_port"),
+    ("local_orig", "local_resp"),
+    *((f"orig_{name}", f"resp_{name}") for name in ("bytes", "pkts", "ip_bytes")),
+)
+_LATEST_TIME = 1e11  # the year 5138; larger times are milliseconds
+_LONGEST_SECONDS = 1e9
+
+
+def canonical(name: str) -> str:
+    """Zeek's name for a column that may be spelt `id_orig_h`, `ID.Orig_H` or `detailed-label`."""
+    return _SPELLINGS.get("".join(filter(str.isalnum, name.lower())), name.strip())
+
+
+def missing(names: Collection[str]) -> list[str]:
+    return [name for name in REQUIRED if name not in names]
+
+
+def _seconds(array: pa.Array) -> NDArray[np.float64]:
+    if array.type == ISO_TIME:
+        # Through whole microseconds, which gives the same double as parsing the decimal seconds.
+        return np.asarray((to_numpy(array, np.int64, -2000) + 500) // 1000 / 1e6)
+    seconds = to_numpy(array, np.float64, np.nan)
+    return np.where(seconds >= _LATEST_TIME, seconds / 1000, seconds)
+
+
+def _turn_back(records: Records, history: pa.StringArray) -> None:
+    """Zeek turns a flow round when its first packet comes from a server's port, even if no client ever speaks.
+
+    A reflected flood would then seem to come from its victim, so such a flow goes back to its sender.
+    """
+    rows = np.flatnonzero((records["orig_pkts"] == 0) & (records["resp_pkts"] > 0))
+    rows = (
+        rows[codes_of(history.take(from_numpy(rows)), lambda text: bool(_UNASKED.fullmatch(text))) > 0]
+        if len(rows)
+        else rows
+    )
+    if len(rows):
+        turned = records[rows]
+        for ours, theirs in _SIDES:
+            records[ours][rows], records[theirs][rows] = turned[theirs], turned[ours]
+        records["state"][rows] = np.where(
+            turned["proto"] == flows.TCP, _STATE_CODES["OTH"], _STATE_CODES["S0"]
+        )
+
+
+def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bool) -> Flows:
+    """The table's sound rows. `reject` is told the index of each other row, and what is wrong with it."""
+    table = table.combine_chunks(POOL)
+    column = {name: table[name].chunk(0) for name in table.column_names if name in TYPES}
+    records = np.zeros(table.num_rows, FLOW)
+    faults: dict[str, tuple[NDArray[np.bool_], str]] = {}
+
+    records["ts"] = seconds = _seconds(column["ts"])
+    faults["ts"] = ~((seconds >= 0) & (seconds < _LATEST_TIME)), "a time"
+    for field, side in (("src", "orig"), ("dst", "resp")):
+        pairs, invalid = np.zeros((len(records), 2), np.uint64), np.zeros(len(records), np.bool_)
+        parse_addresses(*string_buffers(column[f"id.{side}_h"]), pairs, invalid)
+        records[field], faults[f"id.{side}_h"] = pairs, (invalid, "an IP address")
+        ports = to_numpy(column[f"id.{side}_p"], np.float64, np.nan)
+        sound = (ports >= 0) & (ports <= 65535) & (ports == np.floor(ports))
+        records[f"{field}_port"], faults[f"id.{side}_p"] = np.where(sound, ports, 0), (~sound, "a port")
+        local = column.get(f"local_{side}")
+        records[f"local_{side}"] = -1 if local is None else to_numpy(local, np.bool_, -1)
+    for name in _AMOUNTS:
+        amounts = to_numpy(column[name], np.float64, np.nan if name in ("orig_bytes", "resp_bytes") else 0)
+        unsound = (amounts < 0) | np.isinf(amounts)
+        if name not in ("orig_bytes", "resp_bytes"):
+            unsound |= np.isnan(amounts)
+        records[name] = np.clip(amounts, 0, _LONGEST_SECONDS if name == "duration" else 2.0**64)
+        faults[name] = unsound, "a number from 0 up"
+
+    proto = codes_of(column["proto"], lambda text: _PROTOCOLS.get(text.lower(), -1))
+    faults["proto"] = proto < 0, "tcp, udp, icmp or unknown_transport"
+    proto[(proto == flows.ICMP) & (records["src"][:, 1] >> 32 != 0xFFFF)] = flows.ICMP6
+    if "ip_proto" in column:
+        number = to_numpy(column["ip_proto"], np.float64, -1)
+        named = (proto == flows.UNKNOWN_TRANSPORT) & (number >= 0) & (number < 256)
+        proto[named] = number[named]
+    records["proto"] = proto
+    records["state"] = state = codes_of(column["conn_state"], lambda text: _STATE_CODES.get(text.upper(), -1))
+    faults["conn_state"] = state < 0, "one of Zeek's connection states"
+    records["service"] = codes_of(column["service"], service_kind)
+    uid_bytes = np.diff(string_buffers(column["uid"])[0])
+    faults["uid"] = (uid_bytes == 0) | (uid_bytes > MAX_UID_BYTES), f"1 to {MAX_UID_BYTES} bytes of text"
+
+    if "history" in column:
+        _turn_back(records, column["history"])
+    if "interim" in column:
+        records["interim"] = to_numpy(column["interim"], np.bool_)
+
+    bad = np.logical_or.reduce([mask for mask, _ in faults.values()])
+    for row in np.flatnonzero(bad).tolist():
+        name, expected = next((name, expected) for name, (mask, expected) in faults.items() if mask[row])
+        value = column[name][row]
+        reject(row, f"{name} is {repr(str(value)[:80]) if value.is_valid else 'unset'}, not {expected}")
+    found = Flows(records, column["uid"], *((table, to_details(table)) if keep_table else ()))
+    return found.take(np.flatnonzero(~bad)) if bad.any() else found

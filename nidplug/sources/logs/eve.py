@@ -1,0 +1,218 @@
+"""Suricata's EVE flow records, brought to the meaning of Zeek's conn rows so that one model serves both."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nidplug.base.arrays import codes_of, from_numpy, strings, to_numpy
+from nidplug.flows import ICMP, ICMP6, PROTOCOLS, STATES, TCP, UDP, UNKNOWN_TRANSPORT, Flows, joined
+from nidplug.sources.logs.blocks import Block
+from nidplug.sources.logs.columns import ISO_TIME, LABELS
+from nidplug.sources.logs.json_lines import JsonParser, first_record, read_json, select_lines
+from nidplug.sources.logs.parser import BadLines
+from nidplug.sources.reading import Reading
+
+SORT_SECONDS, SORT_FLOWS = 30, 1 << 16
+"""Suricata writes in its flow table's order. Flows are sorted within each half minute of writing, up to this many."""
+
+_COUNTS = tuple(f"{unit}_{way}" for unit in ("pkts", "bytes") for way in ("toserver", "toclient"))
+_FIELDS = {
+    "timestamp": ISO_TIME,
+    "flow_id": pa.uint64(),
+    **dict.fromkeys(("src_ip", "dest_ip", "proto", "app_proto"), pa.string()),
+    **dict.fromkeys(("src_port", "dest_port", "icmp_type", "icmp_code"), pa.float64()),
+    "vlan": pa.list_(pa.int32()),
+    "flow": pa.struct({**dict.fromkeys(_COUNTS, pa.float64()), "start": ISO_TIME, "end": ISO_TIME}),
+    "tcp": pa.struct(dict.fromkeys(("tcp_flags_ts", "tcp_flags_tc"), pa.string())),
+}
+_FIN, _SYN, _RST, _PSH = 1, 2, 4, 8
+_PROTOCOLS = {
+    "tcp": TCP,
+    "udp": UDP,
+    "icmp": ICMP,
+    "ipv6-icmp": ICMP6,
+    "igmp": 2,
+    "gre": 47,
+    "esp": 50,
+    "sctp": 132,
+}
+_SERVICES = {"failed": None, "": None, "tls": "ssl", "http2": "http"}
+_REPLIES = {8: 0, 0: 8, 13: 14, 14: 13, 128: 129, 129: 128, 133: 134, 134: 133, 135: 136, 136: 135}
+_ETHERNET = 14
+
+
+def _tcp_state(client: int, server: int, answered: bool) -> str:
+    """From the flags that each side ever sent."""
+    if not answered:
+        return (
+            "RSTOS0"
+            if client & _SYN and client & _RST
+            else "SH"
+            if client & _FIN
+            else "S0"
+            if client & _SYN
+            else "OTH"
+        )
+    if client & _FIN and server & _FIN:
+        return "SF"
+    if not server & _SYN:
+        return "REJ" if client & _SYN and server & _RST else "S0" if client & _SYN and not server else "OTH"
+    endings = ((server & _RST, "RSTR"), (client & _RST, "RSTO"), (client & _FIN, "S2"), (server & _FIN, "S3"))
+    return next((state for sent, state in endings if sent), "S1")
+
+
+_TCP_STATES = np.array(
+    [STATES.index(_tcp_state(*flags)) for flags in itertools.product(range(8), range(8), (False, True))]
+).reshape(8, 8, 2)
+
+
+def _flags(text: str) -> int:
+    try:
+        return int(text or "0", 16) & 255
+    except ValueError:
+        raise BadLines(f"the TCP flags are {text[:20]!r}, not hexadecimal") from None
+
+
+def _protocol(text: str) -> int:
+    return min(int(text[:3]), 255) if text.isdecimal() else _PROTOCOLS.get(text.lower(), UNKNOWN_TRANSPORT)
+
+
+def _face_the_server(eve: dict[str, pa.Array]) -> None:
+    """Where it missed the SYN, Suricata takes the first speaker for the client. Zeek goes by the ports."""
+    src_port, dst_port, answers = (
+        to_numpy(eve[name], np.float64) for name in ("src_port", "dest_port", "flow.pkts_toclient")
+    )
+    backwards = (src_port > 0) & (src_port < 1024) & (dst_port >= 1024) & (answers > 0)
+    if backwards.any():
+        turn = from_numpy(backwards & (codes_of(eve["tcp.tcp_flags_ts"], _flags) & _SYN == 0))
+        sides = (("src_ip", "dest_ip"), ("src_port", "dest_port"), ("tcp.tcp_flags_ts", "tcp.tcp_flags_tc"))
+        for one, other in (
+            *sides,
+            *((f"flow.{unit}_toserver", f"flow.{unit}_toclient") for unit in ("pkts", "bytes")),
+        ):
+            eve[one], eve[other] = (
+                pc.if_else(turn, eve[other], eve[one]),
+                pc.if_else(turn, eve[one], eve[other]),
+            )
+
+
+def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Array]:
+    """`layered` is the bytes of each frame below IP."""
+
+    def numbers(name: str, null: float = np.nan) -> NDArray[np.float64]:
+        return to_numpy(eve[name], np.float64, null)
+
+    start, end = (to_numpy(eve[f"flow.{name}"], np.int64, -1000) // 1000 for name in ("start", "end"))
+    proto = codes_of(eve["proto"], _protocol)
+    tcp, icmp = proto == TCP, (proto == ICMP) | (proto == ICMP6)
+    client, server = (codes_of(eve[f"tcp.tcp_flags_{way}"], _flags) for way in ("ts", "tc"))
+    answered = numbers("flow.pkts_toclient") > 0
+    other = np.where(proto == UDP, np.where(answered, STATES.index("SF"), STATES.index("S0")), 0)
+    kind, code = numbers("icmp_type", 0), numbers("icmp_code", 0)
+    for request, reply in _REPLIES.items():
+        code = np.where(kind == request, reply, code)
+    unported = np.where(tcp | (proto == UDP), np.nan, 0)
+    found = {
+        "ts": start / 1e6,
+        "duration": np.where(end < 0, np.nan, np.maximum(end - start, 0) / 1e6),
+        "id.orig_p": np.where(icmp, kind, np.fmax(numbers("src_port"), unported)),
+        "id.resp_p": np.where(icmp, code, np.fmax(numbers("dest_port"), unported)),
+        "ip_proto": proto.astype(np.float64),
+    }
+
+    ip_header = np.where(to_numpy(pc.match_substring(eve["src_ip"], ":"), np.bool_), 40, 20)
+    packets = [numbers(f"flow.pkts_{way}") for way in ("toserver", "toclient")]
+    sizes = [
+        numbers(f"flow.bytes_{way}") - layered * n
+        for way, n in zip(("toserver", "toclient"), packets, strict=True)
+    ]
+    # EVE has no payload sizes. Most TCP carries 12 bytes of timestamps, unless its packets are too small to.
+    stamped = np.logical_and.reduce(
+        [size >= n * (ip_header + 32) for size, n in zip(sizes, packets, strict=True)]
+    )
+    header = ip_header + np.where(tcp, 20 + 12 * stamped, 8)
+    for side, flags, count, size in zip(("orig", "resp"), (client, server), packets, sizes, strict=True):
+        pushed = flags & _PSH > 0
+        payload = np.maximum(size - count * header - 8 * tcp, pushed)
+        silent = tcp & (flags > 0) & ~pushed & (size < count * (ip_header + 60))
+        found |= {
+            f"{side}_pkts": count,
+            f"{side}_ip_bytes": size,
+            f"{side}_bytes": np.where(silent, 0, payload),
+        }
+
+    spoken = eve["app_proto"].dictionary_encode(null_encoding="encode")
+    services = [_SERVICES.get(name or "", name) or "-" for name in spoken.dictionary.to_pylist()]
+    states = np.where(tcp, _TCP_STATES[client & 7, server & 7, answered.view(np.uint8)], other)
+    return {name: from_numpy(values) for name, values in found.items()} | {
+        "uid": eve["flow_id"].cast(pa.string()),
+        "id.orig_h": eve["src_ip"],
+        "id.resp_h": eve["dest_ip"],
+        "proto": strings([PROTOCOLS.get(number, "unknown_transport") for number in range(256)]).take(
+            from_numpy(proto)
+        ),
+        "service": strings(services).take(spoken.indices),
+        "conn_state": strings(STATES).take(from_numpy(states)),
+    }
+
+
+class EveParser(JsonParser):
+    without_flows = (
+        "this EVE log has no flow records. In suricata.yaml, add `- flow` to the `types` of `eve-log`, "
+        "and restart Suricata"
+    )
+
+    keeps_table = True  # it carries the time of writing
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        super().__init__(name, reading)
+        self._held: list[Flows] = []
+        self._period = -1
+
+    def _select(self, block: Block) -> tuple[Block, Sequence[int], int]:
+        return select_lines(block, r'"event_type"\s*:\s*"flow"')
+
+    def _read(self, block: Block) -> pa.Table:
+        record = first_record(block)
+        labels = {name: pa.string() for name in LABELS if self.reading.details and name in record}
+        read = read_json(block, _FIELDS | labels).flatten()
+        eve = {name: pa.concat_arrays(read[name].chunks) for name in read.column_names}
+        tags = np.diff(to_numpy(eve["vlan"].offsets, np.int32))
+        _face_the_server(eve)
+        columns = _as_conn(eve, _ETHERNET + 4 * tags) | {name: eve[name] for name in ("timestamp", *labels)}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def feed(self, block: Block) -> Iterator[Flows]:
+        for flows in super().feed(block):
+            assert flows.table is not None
+            periods = to_numpy(pa.concat_arrays(flows.table["timestamp"].chunks), np.int64) // (
+                SORT_SECONDS * 10**9
+            )
+            table = flows.table.drop_columns("timestamp")
+            flows = Flows(
+                flows.records, flows.uids, *((table, flows.details) if self.reading.details else ())
+            )
+            # A step back by one period is only threads that write side by side.
+            edges = [0, *(np.flatnonzero(np.diff(periods)) + 1).tolist(), len(flows)]
+            for start, stop in itertools.pairwise(edges):
+                if periods[start] - self._period not in (0, -1):
+                    yield from self.flush()
+                    self._period = int(periods[start])
+                while start < stop:
+                    room = SORT_FLOWS - sum(map(len, self._held))
+                    self._held.append(flows.cut(start, start := min(start + room, stop)))
+                    if len(self._held[-1]) == room:
+                        yield from self.flush()
+
+    def flush(self) -> Iterator[Flows]:
+        if self._held:
+            flows, self._held = joined(self._held), []
+            records = flows.records
+            yield flows.take(
+                np.lexsort((records["src_port"], records["dst_port"], records["ts"] + records["duration"]))
+            )

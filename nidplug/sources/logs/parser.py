@@ -1,0 +1,97 @@
+"""What the parsers of text logs share: parse whole blocks, and search a failing one for its bad lines."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from nidplug.errors import InputError
+from nidplug.flows import Flows
+from nidplug.sources.logs.blocks import Block
+from nidplug.sources.logs.columns import to_flows
+from nidplug.sources.reading import Reading
+
+GIVE_UP_AFTER = 100  # bad rows at the start of a file, with no good one
+
+
+class BadLines(Exception):
+    """At least one line of a block can't be parsed. If the block is one line, the message says why."""
+
+
+class Parser(ABC):
+    keeps_table = False
+    """Whether this parser needs the flows' table, even where no details are wanted."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.flows = self.bad_rows = 0
+
+    @abstractmethod
+    def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
+        """The block's conn rows and their line numbers, or None if it has none. Raises BadLines."""
+
+    def feed(self, block: Block) -> Iterator[Flows]:
+        """The flows of the next block."""
+        parts: list[tuple[pa.Table, Sequence[int]]] = []
+        for part in self._tables(block):
+            if parts and part[0].schema != parts[0][0].schema:
+                yield from self._flows(parts)
+                parts = []
+            parts.append(part)
+        yield from self._flows(parts)
+
+    def _table_without_blanks(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
+        try:
+            return self.table(block)
+        except (BadLines, pa.ArrowInvalid):
+            if b"\n\n" not in block.data:
+                raise
+        numbers = [number for number, line in enumerate(block.data.split(b"\n"), block.first_line) if line]
+        part = self.table(Block(re.sub(rb"\n\n+", b"\n", block.data).lstrip(b"\n"), 0, len(numbers)))
+        return part and (part[0], [numbers[at] for at in part[1]])
+
+    def _tables(self, block: Block) -> Iterator[tuple[pa.Table, Sequence[int]]]:
+        if not block.data or block.data.isspace():
+            return
+        try:
+            part = self._table_without_blanks(block)
+        except (BadLines, pa.ArrowInvalid) as error:
+            if block.lines == 1:
+                self.skip(block.first_line, re.sub(r"Row #\d+: |,? in row \d+", "", str(error))[:200])
+            else:
+                for half in block.halves():
+                    yield from self._tables(half)
+            return
+        if part is not None:
+            self.flows += part[0].num_rows
+            yield part
+
+    def _flows(self, parts: list[tuple[pa.Table, Sequence[int]]]) -> Iterator[Flows]:
+        if not parts:
+            return
+        lines = parts[0][1] if len(parts) == 1 else [line for _, lines in parts for line in lines]
+
+        def reject(row: int, reason: str) -> None:
+            self.flows -= 1
+            self.skip(lines[row], reason)
+
+        table = pa.concat_tables([table for table, _ in parts])
+        if batch := to_flows(table, reject, self.reading.details or self.keeps_table):
+            yield batch
+
+    def skip(self, line: int, reason: str) -> None:
+        self.bad_rows += 1
+        self.reading.skip(f"{self.name}:{line}", reason)
+        if self.bad_rows >= GIVE_UP_AFTER and not self.flows:
+            raise InputError(f"{self.name}:{line}: gave up, since no row so far is a flow")
+
+    def flush(self) -> Iterator[Flows]:
+        """Any flows that were held back."""
+        yield from ()
+
+    def finish(self) -> Iterator[Flows]:
+        """At the end of the file. Refuses one that had rows, but no flows."""
+        if self.bad_rows and not self.flows:
+            raise InputError(f"{self.name}: none of its rows is a flow")
+        return self.flush()

@@ -1,0 +1,161 @@
+"""Reads flows from files, folders and standard input, whatever form each log has."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import cast
+
+from nidplug.base.compression import READ_ERRORS, decompressed
+from nidplug.errors import InputError
+from nidplug.flows import Flows
+from nidplug.sources.logs.blocks import Block, read_blocks
+from nidplug.sources.logs.delimited import DelimitedParser
+from nidplug.sources.logs.json_lines import JsonParser
+from nidplug.sources.logs.parser import Parser
+from nidplug.sources.reading import Reading
+
+STDIN = Path("-")
+# conn.log, conn.09:00:00-10:00:00.log.gz and site.conn.log, but not conn-summary or open_conn.
+_FLOW_LOG = re.compile(r"(^|[.-]|^json_streaming_)conn(\.|[-_]+\d|$)", re.IGNORECASE)
+_EVE_LOG = re.compile(r"(^|[.-])eve([.-].*)?\.json", re.IGNORECASE)
+_EVE_KEY, _ZEEK_KEY = re.compile(rb'[{,]\s*"event_type"\s*:'), re.compile(rb'[{,]\s*"(ts|conn_state)"\s*:')
+_ROTATION = re.compile(r"\.(\d{1,3})(\.gz|\.zst)?$")
+_CAPTURE = "is a packet capture. Make its conn.log with: zeek -C -r FILE"
+_PARQUET = b"PAR1"
+_OTHER_KINDS = {
+    (_PARQUET,): "is a Parquet file, which can be scored but not followed",
+    (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d"): _CAPTURE,
+    (b"\x0a\x0d\x0d\x0a",): _CAPTURE,
+    (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text. Save it as UTF-8",
+    (b"PK\x03\x04",): "is a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    (b"BZh", b"\xfd7zXZ"): "is compressed with bzip2 or xz. Pipe it in: bzcat FILE | nidplug score -",
+    (b"[",): "seems to be one JSON array. Write one record a line: jq -c '.[]' FILE",
+}
+
+
+def is_flow_log(path: Path) -> bool:
+    name = path.name
+    return not name.startswith((".", "nidplug")) and bool(_FLOW_LOG.search(name) or _EVE_LOG.search(name))
+
+
+def archive_order(path: Path) -> tuple[object, ...]:
+    """Dated names sort by time, logrotate's numbers count down, and the live log comes last."""
+    rotation = _ROTATION.search(path.name)
+    return (
+        path.parent.parts,
+        not any(c.isdigit() for c in path.name),
+        -int(rotation[1] if rotation else 0),
+        path.name,
+    )
+
+
+def flow_logs_in(folder: Path) -> list[Path]:
+    """At any depth, oldest first. Links are followed, as zeekctl's `current` is one, but no file comes twice."""
+    found: dict[str, Path] = {}
+    entered = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
+        folders.sort()
+        for path in (Path(parent, name) for name in names):
+            if is_flow_log(path) and path.is_file():
+                found.setdefault(os.path.realpath(path) if path.is_symlink() else f"{real}/{path.name}", path)
+    return sorted(found.values(), key=archive_order)
+
+
+def find_logs(inputs: Iterable[Path]) -> list[Path]:
+    """The files to read, in order. In a folder, those are the conn logs at any depth."""
+    found: list[Path] = []
+    for path in inputs:
+        if path != STDIN and path.is_dir():
+            if not (logs := flow_logs_in(path)):
+                raise InputError(
+                    f"{path}: no file in this folder is named like a conn log or eve.json; name the files"
+                )
+            plain = set(logs)  # after `gunzip -k`, a log is there twice
+            found += (
+                log for log in logs if log.suffix not in (".gz", ".zst") or log.with_suffix("") not in plain
+            )
+        elif path == STDIN or path.exists():
+            found.append(path)
+        else:
+            raise InputError(f"{path}: no such file or folder")
+    return found
+
+
+def parser_for(block: Block, name: str, reading: Reading) -> Parser:
+    """The parser for a log that starts with this block."""
+    start = block.data[:4096].lstrip()
+    if b"\r" in start.partition(b"\n")[0]:
+        raise InputError(f"{name}:1: its lines end in a bare carriage return. Save it with LF or CRLF")
+    # The second line counts too: `tail -c` and rotation leave half a line at the top.
+    if start.startswith(b"{") or start.partition(b"\n")[2].startswith(b'{"'):
+        # As keys: in a value, which anyone can put there by a DNS query, the quotes would be escaped.
+        first = re.search(rb"^\{.*", block.data, re.MULTILINE) or [b""]
+        if _EVE_KEY.search(first[0]) and not _ZEEK_KEY.search(first[0]):
+            from nidplug.sources.logs.eve import EveParser  # slow to import
+
+            return EveParser(name, reading)
+        return JsonParser(name, reading)
+    return DelimitedParser(name, reading)
+
+
+def refuse_other_kinds(stream: io.BufferedReader, name: str, but: bytes | None = None) -> None:
+    try:
+        # After copytruncate, a writer that doesn't append leaves zeros before its text.
+        while (start := stream.peek(512)).startswith(b"\0"):
+            stream.read(len(start) - len(start.lstrip(b"\0")))
+    except READ_ERRORS as error:
+        raise InputError(f"{name}: can't be decompressed: {error}") from error
+    if but and start.startswith(but):
+        return
+    for magics, advice in _OTHER_KINDS.items():
+        if start.startswith(magics):
+            raise InputError(f"{name} {advice}")
+    if b"\0" in start[:512]:
+        raise InputError(f"{name} is binary data (a tar archive, perhaps), not a conn log")
+
+
+def read_log(path: Path, reading: Reading) -> Iterator[Flows]:
+    name = "standard input" if path == STDIN else str(path)
+    try:
+        opened = nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb")
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from error
+    with opened as raw:
+        stream = decompressed(cast(io.BufferedReader, raw))
+        refuse_other_kinds(stream, name, but=_PARQUET)
+        if stream.peek(4).startswith(_PARQUET):
+            from nidplug.sources.logs.tables import read_parquet  # slow to import
+
+            yield from read_parquet(stream, name, reading)
+            return
+        parser = None
+        for block in read_blocks(stream, name, reading):
+            if block.data and not block.data.isspace():
+                parser = parser or parser_for(block, name, reading)
+                yield from parser.feed(block)
+        if parser:
+            yield from parser.finish()
+
+
+def read_logs(paths: list[Path], reading: Reading) -> Iterator[Flows]:
+    """One stream from many logs. One unusable file among good ones is named and skipped."""
+    refusals: list[InputError] = []
+    read_any = False
+    for path in paths:
+        try:
+            for batch in read_log(path, reading):
+                read_any = True
+                yield batch
+        except InputError as error:
+            refusals.append(error)
+            if len(refusals) == len(paths) and not read_any:
+                raise
+            reading.skip("skipped", str(error))

@@ -1,0 +1,28 @@
+"""What every reader is handed: which columns to keep, and the account of what it leaves out."""
+
+import logging
+from dataclasses import dataclass
+
+from nidplug.base.text import counted
+
+log = logging.getLogger(__name__)
+MOST_NAMED = 1000
+
+
+@dataclass
+class Reading:
+    details: bool = False
+    """Whether flows keep their table, with the labels and the columns of the classic feature sets."""
+    skipped: int = 0
+    """Rows and files that should have held flows and didn't."""
+    other_records: int = 0
+    """Sound records of other logs, in a stream that mixes them."""
+
+    def skip(self, place: str, reason: str) -> None:
+        self.skipped += 1
+        if self.skipped <= MOST_NAMED:
+            log.warning("%s: %s", place, reason)
+        elif self.skipped % MOST_NAMED == 1 and str(self.skipped - 1).rstrip("0") == "1":
+            log.warning(
+                "%s: %s; the rest are only counted", place, counted(self.skipped, "place") + " skipped"
+            )

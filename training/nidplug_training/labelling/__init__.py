@@ -1,0 +1,1 @@
+"""Gives flows their labels."""

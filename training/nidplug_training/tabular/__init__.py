@@ -1,0 +1,1 @@
+"""Training on the rows of a public data set."""
