@@ -6,14 +6,25 @@ from typing import TYPE_CHECKING, Any
 from nidplug.errors import InputError, ModelError, NidplugError
 
 if TYPE_CHECKING:
-    from nidplug.alerts.alert import Alert
+    from nidplug.alerts.alert import Alert, Peer
     from nidplug.api import LoadedModel, Scored, Stream, load
 
-__all__ = ["Alert", "InputError", "LoadedModel", "ModelError", "NidplugError", "Scored", "Stream", "load"]
+__all__ = [
+    "Alert",
+    "InputError",
+    "LoadedModel",
+    "ModelError",
+    "NidplugError",
+    "Peer",
+    "Scored",
+    "Stream",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'nidplug' has no attribute {name!r}")
-    return getattr(importlib.import_module("nidplug.api"), name)
+    module = "nidplug.alerts.alert" if name in ("Alert", "Peer") else "nidplug.api"
+    return getattr(importlib.import_module(module), name)

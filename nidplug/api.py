@@ -1,5 +1,6 @@
 """Scores tables from Python."""
 
+import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.site import Site
-from nidplug.detector import Detector, combined
+from nidplug.alerts.policy import Policy
 from nidplug.errors import InputError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
+from nidplug.sensor import Sensor
+from nidplug.settings import Settings
 from nidplug.sources.logs.columns import DETAILS, TYPES, canonical
 from nidplug.sources.logs.tables import table_flows
 from nidplug.sources.reading import Reading
@@ -40,23 +42,21 @@ class _Strict(Reading):
 class Stream:
     """Scores one table after another as one sensor's flows: context and incidents carry over."""
 
-    def __init__(self, scorer: Scorer, site: Site) -> None:
-        self._detector = Detector(scorer, site)
+    def __init__(self, scorer: Scorer, policy: Policy, sensor: str) -> None:
+        self._sensor = Sensor(scorer, policy, sensor, live=False)
 
     def score(self, table: Any) -> Scored:
         """`table` is a pandas DataFrame or an Arrow table with Zeek's conn columns, in the log's order.
 
         A bad row raises InputError, which names its position from 0, and then no row has been scored.
         """
-        model = self._detector.scorer.model
+        model = self._sensor.detector.scorer.model
         if type(table).__module__.startswith("pandas"):
             table = _from_pandas(table)
         batches = list(table_flows(pa.table(table), "the table", _Strict(model.needs_details), first_row=0))
-        result = combined(result for _, result in self._detector.process_all(batches))
-        alerts = latest([*result.alerts, *self._detector.incidents.updates()])
-        return Scored(
-            result.verdicts.scores, np.array(model.classes, object)[result.verdicts.classes], alerts
-        )
+        verdicts, ended = self._sensor.detector.judge(batches, threaded=True)
+        alerts = latest(ended + self._sensor.incidents.updates())
+        return Scored(verdicts.scores, np.array(model.classes, object)[verdicts.classes], alerts)
 
 
 def _from_pandas(frame: Any) -> pa.Table:
@@ -75,8 +75,8 @@ def _from_pandas(frame: Any) -> pa.Table:
 class LoadedModel:
     """A model in an engine. Loading takes a moment, so keep one and score many tables with it."""
 
-    def __init__(self, scorer: Scorer, site: Site) -> None:
-        self._scorer, self._site = scorer, site
+    def __init__(self, scorer: Scorer, policy: Policy, sensor: str) -> None:
+        self._scorer, self._policy, self._sensor = scorer, policy, sensor
         self.name, self.classes, self.threshold = (
             scorer.model.name,
             scorer.model.classes,
@@ -88,7 +88,7 @@ class LoadedModel:
         return self.stream().score(table)
 
     def stream(self) -> Stream:
-        return Stream(self._scorer, self._site)
+        return Stream(self._scorer, self._policy, self._sensor)
 
 
 def load(
@@ -98,9 +98,13 @@ def load(
     screen: bool = True,
     local_nets: Iterable[str] = (),
     allowlist: str | Path | None = None,
+    sensor_name: str | None = None,
 ) -> LoadedModel:
     """Load a model folder; by default, the built-in model. The options are those of `nidplug score`."""
     model = Model.load(folder)
     nets = local_nets if isinstance(local_nets, str) else ",".join(local_nets)
-    site = Site.configured(nets, Path(allowlist) if allowlist else None, model.classes)
-    return LoadedModel(Scorer(model, engine, screen), site)
+    settings = Settings(
+        engine=engine, no_screen=not screen, local_nets=nets, allowlist=Path(allowlist) if allowlist else None
+    )
+    policy = Policy.of(settings, model.classes)
+    return LoadedModel(Scorer.of(model, settings), policy, sensor_name or socket.gethostname())

@@ -1,7 +1,7 @@
 """The flow batch: the record that every source makes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +46,7 @@ FLOW = np.dtype(
         ("local_orig", "i1"),  # 1, 0, or -1 where the sensor doesn't say
         ("local_resp", "i1"),
         ("interim", "?"),  # a look at a connection that is still open; its final row comes later
+        ("segment", "u4"),  # a digest of the sensor and VLAN that the log names, or 0
     ],
     align=True,
 )
@@ -86,6 +87,8 @@ DETAIL = np.dtype([("source", "u1"), ("service", "u1"), *((name, "f4") for name 
 """What the classic feature sets need beyond FLOW."""
 
 Records = NDArray[Any]
+Record = Any
+"""One row of such an array."""
 
 
 def service_kind(service: str) -> int:
@@ -103,6 +106,8 @@ class Flows:
     table: pa.Table | None = None
     """The columns as they were read, labels included. Like the next, only if the reader was asked for detail."""
     details: Records | None = None
+    segments: Mapping[int, str] = field(default_factory=dict)
+    """What each segment in the records is called."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -111,10 +116,15 @@ class Flows:
     def finished(self) -> int:
         return len(self) - int(np.count_nonzero(self.records["interim"]))
 
+    @property
+    def bare(self) -> Self:
+        """Without the table and the details."""
+        return type(self)(self.records, self.uids, segments=self.segments)
+
     def cut(self, start: int, stop: int) -> Self:
         rows = slice(start, stop)
         table, details = (None if part is None else part[rows] for part in (self.table, self.details))
-        return type(self)(self.records[rows], self.uids[rows], table, details)
+        return type(self)(self.records[rows], self.uids[rows], table, details, self.segments)
 
     def steps(self, size: int) -> Iterator[Self]:
         return (self.cut(start, start + size) for start in range(0, len(self), size))
@@ -122,14 +132,16 @@ class Flows:
     def take(self, rows: NDArray[np.intp]) -> Self:
         table = None if self.table is None else self.table.take(from_numpy(rows))
         details = None if self.details is None else self.details[rows]
-        return type(self)(self.records[rows], self.uids.take(from_numpy(rows)), table, details)
+        records = self.records.take(rows)  # many times quicker than indexing, for records
+        return type(self)(records, self.uids.take(from_numpy(rows)), table, details, self.segments)
 
 
 def joined(batches: Sequence[Flows]) -> Flows:
-    records, uids, tables, details = zip(*(vars(batch).values() for batch in batches), strict=True)
+    records, uids, tables, details, segments = zip(*(vars(batch).values() for batch in batches), strict=True)
     return Flows(
         np.concatenate(records, dtype=FLOW),
         pa.concat_arrays(uids),
         None if tables[0] is None else pa.concat_tables(tables, promote_options="default"),
         None if details[0] is None else np.concatenate(details),
+        {key: name for names in segments for key, name in names.items()},
     )

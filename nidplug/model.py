@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from nidplug.errors import ModelError
 from nidplug.features import stream
 from nidplug.features.scaling import Scaling
@@ -40,7 +42,7 @@ class Model:
     screen_band: tuple[float, float]
     """The screen settles a flow as benign below the first, and as one attack class above the second."""
     typical: tuple[float, ...]
-    """The scaled features of a typical benign flow, against which an alert's reasons are weighed."""
+    """The scaled features of a typical benign flow, from which drift is measured."""
     training: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
     feature_set: str = stream.FEATURE_SET
@@ -81,13 +83,9 @@ class Model:
                 raise ModelError(
                     f"{manifest}: format {version} needs a newer nidplug; this one reads {FORMAT}"
                 )
-            stored["scaling"] = Scaling(
-                *(tuple(map(float, stored["scaling"][end])) for end in ("low", "high"))
+            model = msgspec.convert(
+                stored | {"folder": folder}, cls, dec_hook=lambda kind, value: kind(value)
             )
-            stored |= {
-                name: tuple(stored[name]) for name in ("classes", "features", "screen_band", "typical")
-            }
-            model = cls(folder, **stored)
             model._verify()
         except OSError as error:
             raise ModelError(
@@ -97,19 +95,17 @@ class Model:
             raise ModelError(f"{manifest} is damaged: {type(error).__name__}: {error}") from error
         return model
 
-    def _knows_features(self) -> bool:
-        if self.data_set:
-            from nidplug.datasets.files import LAYOUTS  # slow to import
-
-            return set(map(column_of, self.features)) <= set(LAYOUTS[self.feature_set].features)
-        known = learnable(self.feature_set)
-        return (
-            set(map(column_of, self.features)) <= set(known) if self.needs_details else self.features == known
-        )
+    def _unknown_features(self) -> list[str]:
+        """A data set's columns are checked against its rows, when there are some to score."""
+        known = set(learnable(self.feature_set))
+        names = map(column_of, self.features) if self.needs_details else self.features
+        return [] if self.data_set else [name for name in names if name not in known]
 
     def _verify(self) -> None:
-        if not self.features or not self._knows_features():
-            raise ModelError(f"{self.folder}: its features are not ones that this nidplug computes")
+        if unknown := self._unknown_features():
+            raise ModelError(
+                f"{self.folder}: this nidplug doesn't compute its features {', '.join(unknown[:5])}"
+            )
         for name in (
             *FILES,
             *(name for name in _OPTIONAL if name in self.files or (self.folder / name).exists()),
@@ -121,7 +117,7 @@ class Model:
         low, high = self.screen_band
         if not 0 < self.threshold <= 1 or not 0 <= low <= high <= 1:
             raise ValueError("the threshold and the screen's band must lie between 0 and 1")
-        if not len(self.scaling.low) == len(self.scaling.high) == len(self.typical) == len(self.features):
+        if not 0 < len(self.features) == len(self.scaling.low) == len(self.scaling.high) == len(self.typical):
             raise ValueError("the scaling does not match the features")
         outputs = engine.Checks.read(self.folder).probabilities.shape[1]
         if len(self.classes) != outputs or self.classes[0] != BENIGN or not all(map(str.strip, self.classes)):

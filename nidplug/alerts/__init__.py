@@ -1,1 +1,1 @@
-"""Verdicts in, a few incidents out."""
+"""Findings in, a few incidents out."""

@@ -81,6 +81,8 @@ class Alert:
     """Control servers or upload targets that this state is the first to tell of, on an incident already open."""
     is_milestone: bool = field(default=False, metadata=_INTERNAL)
     """Whether this state follows a big change, or may be the last."""
+    is_repeat: bool = field(default=False, metadata=_INTERNAL)
+    """Whether this state was given before, and comes again only because it has become a milestone."""
 
     @property
     def is_notice(self) -> bool:

@@ -1,4 +1,4 @@
-"""The allowlist: flagged flows that are to raise no alert."""
+"""The allowlist: findings that are to raise no alert."""
 
 from collections.abc import Sequence
 from dataclasses import replace

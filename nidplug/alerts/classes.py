@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 
 SEVERITIES = ("low", "medium", "high", "critical")
+QUIET_SECONDS = 3600.0
+"""An incident is over after this long without a finding. Zeek suppresses a notice for as long."""
+LASTING_SECONDS = 30 * 86400.0
+"""The same, for a lasting class once it has alerted: an infected laptop may be away for a holiday."""
 
 
 @dataclass(frozen=True)
 class AttackClass:
     note: str
     """The notice type, in Zeek's module `Nidplug`."""
+    behaviour: str
+    """What a flow of this class does, unless its judge knows better."""
     least_flows: int
     """Flagged flows before an incident becomes an alert."""
     inside_severity: str
@@ -19,6 +25,10 @@ class AttackClass:
     technique: str | None = None
     """In MITRE ATT&CK."""
     about_victim: bool = False
+    spreads: bool = False
+    """It ranges over ports and hosts, so its peers are hosts and not conversations."""
+    lasts: bool = False
+    """It stays open across quiet days, keeps every peer, and tells of each new one."""
     leaves_site: bool = False
     """Between the site's own hosts it is mostly ordinary, so see the next."""
     least_flows_within: int = 0
@@ -34,29 +44,37 @@ SCAN, FLOOD, BRUTE_FORCE, CONTROL, EXFILTRATION = (
 )
 
 CLASSES = {
-    behaviour.note: behaviour
-    for behaviour in (
-        AttackClass(SCAN, 5, "medium", "low", "Detection of a Network Scan", "T1046"),
+    kind.note: kind
+    for kind in (
+        AttackClass(SCAN, "scan", 5, "medium", "low", "Detection of a Network Scan", "T1046", spreads=True),
         AttackClass(
-            FLOOD, 50, "high", "high", "Detection of a Denial of Service Attack", "T1498", about_victim=True
+            *(FLOOD, "flood", 50, "high", "high", "Detection of a Denial of Service Attack", "T1498"),
+            about_victim=True,
+            spreads=True,
         ),
-        AttackClass(BRUTE_FORCE, 5, "high", "medium", "Attempted User Privilege Gain", "T1110"),
+        AttackClass(BRUTE_FORCE, "guessing", 5, "high", "medium", "Attempted User Privilege Gain", "T1110"),
         AttackClass(
-            CONTROL,
-            4,
-            "critical",
-            "high",
-            "Malware Command and Control Activity Detected",
-            "T1071",
+            *(
+                CONTROL,
+                "beacon",
+                4,
+                "critical",
+                "high",
+                "Malware Command and Control Activity Detected",
+                "T1071",
+            ),
+            lasts=True,
             leaves_site=True,
             least_flows_within=30,
         ),
         AttackClass(
-            EXFILTRATION, 1, "critical", "high", "Large Scale Information Leak", "T1048", leaves_site=True
+            *(EXFILTRATION, "upload", 1, "critical", "high", "Large Scale Information Leak", "T1048"),
+            lasts=True,
+            leaves_site=True,
         ),
     )
 }
-OTHER = AttackClass("Attack", 1, "high", "medium", "Misc Attack")
+OTHER = AttackClass("Attack", "other", 1, "high", "medium", "Misc Attack")
 
 
 def class_named(label: str) -> AttackClass:

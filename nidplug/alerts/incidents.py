@@ -1,279 +1,196 @@
-"""Rolls flagged flows up into incidents: one for each behaviour and host."""
+"""Rolls findings up into incidents, one for each class and host, and gives out their alerts."""
 
-import hashlib
-import mmap
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nidplug.alerts.alert import Alert, Sample
-from nidplug.alerts.allowlist import allowed
-from nidplug.alerts.classes import class_named
-from nidplug.alerts.community_id import community_id
-from nidplug.alerts.majority import Majority
-from nidplug.alerts.reasons import PEAKS, reasons
-from nidplug.alerts.site import Site
-from nidplug.base.addresses import from_pair
-from nidplug.base.arrays import string_buffers
-from nidplug.base.jit import kernel
-from nidplug.base.slots import Slots, digest
-from nidplug.features.stream import NAMES, ROW, Features
-from nidplug.flows import FLOW, MAX_UID_BYTES, PROTOCOLS, TCP, UDP, Flows, Records
-from nidplug.judges.scorer import Scorer, Verdicts
+from nidplug.alerts import news
+from nidplug.alerts.alert import Alert
+from nidplug.alerts.classes import LASTING_SECONDS, QUIET_SECONDS
+from nidplug.alerts.counting import LATE_SECONDS, MOST_EVENTS, NOTICE_SECONDS, count_findings, may_notice
+from nidplug.alerts.describe import describe
+from nidplug.alerts.entries import entries_of
+from nidplug.alerts.finding import Findings, Kind
+from nidplug.alerts.ledger import DUE, TOLD, Ledger
+from nidplug.alerts.migration import from_version_1
+from nidplug.alerts.policy import Kinds, Policy
+from nidplug.alerts.votes import Votes
+from nidplug.base.arrays import string_buffers, strings
+from nidplug.base.stored import Snapshot, Stored
+from nidplug.counts import Counts
 
-CAPACITY = 1 << 14
-MOST_UIDS = 20
-QUIET_SECONDS = 3600.0
-"""An incident is over after this long without a flagged flow. Zeek suppresses a notice for as long."""
+log = logging.getLogger(__name__)
 
-_LONG_SECONDS, _MANY_PACKETS = 1500.0, 1e5  # one flagged connection of either size is evidence enough
-_PEAK_ROWS = tuple(ROW[name] for name in PEAKS)
-_FLAGGED = np.dtype(
-    [
-        *(("row", "i4"), ("slot", "i4"), ("score", "f4"), ("sent", "f4"), ("label", "i2"), ("least", "i2")),
-        *(("fresh", "?"), ("failed", "?"), ("by_victim", "?"), ("from_inside", "?"), ("within", "?")),
-    ],
-    align=True,
-)
-_INCIDENT = np.dtype(
-    [
-        *(("first", FLOW), ("first_ts", "f8"), ("last_ts", "f8"), ("sent", "f8"), ("score_sum", "f8")),
-        *(("flows", "i8"), ("failed", "i8"), ("reported", "?"), ("label", "i2")),
-        *(
-            (name, "?")
-            for name in ("by_victim", "within", "from_inside", "many_src", "many_dst", "many_ports")
-        ),
-        *(("many_protos", "?"), ("peaks", "f4", len(PEAKS)), ("features", "f4", len(NAMES))),
-        *(
-            ("changed", "?"),
-            ("uid_bytes", "u1", MOST_UIDS),
-            ("uid_open", "u1", MOST_UIDS),
-            ("uid_sent", "f4", MOST_UIDS),
-        ),
-        ("uids", "u1", (MOST_UIDS, MAX_UID_BYTES)),
-    ],
-    align=True,
-)
-
-
-@kernel
-def _place_of(incident: Records, uid: NDArray[np.uint8]) -> int:
-    """The place of an open connection among the incident's uids, or else the next place."""
-    for place in range(min(int(incident["flows"]), MOST_UIDS)):
-        if incident["uid_open"][place] and np.array_equal(
-            incident["uids"][place, : incident["uid_bytes"][place]], uid
-        ):
-            return place
-    return int(incident["flows"])
-
-
-@kernel
-def _accumulate(
-    table: Records,
-    flagged: Records,
-    records: Records,
-    values: NDArray[np.float32],
-    uid_offsets: NDArray[np.int32],
-    uid_text: NDArray[np.uint8],
-    out: Records,
-) -> tuple[int, int]:
-    """Count flagged flows in until `out` is full of incidents to report. Returns how many of each."""
-    made = 0
-    for taken, flag in enumerate(flagged):
-        if made + 2 > len(out):
-            return taken, made
-        row, slot = flag["row"], flag["slot"]
-        flow = records[row]
-        incident, end = table[slot], flow["ts"] + flow["duration"]
-        # Flows arrive up to an hour late, so only a far longer step back is a new start.
-        quiet = end - incident["last_ts"] > QUIET_SECONDS or incident["first_ts"] - end > 6 * QUIET_SECONDS
-        if flag["fresh"] or quiet:
-            if incident["reported"] and incident["changed"]:
-                out[made] = table[slot]
-                made += 1
-            incident["first"], incident["first_ts"], incident["last_ts"] = flow, flow["ts"], end
-            incident["flows"] = incident["failed"] = 0
-            incident["sent"] = incident["score_sum"] = 0
-            incident["label"] = flag["label"]
-            incident["many_src"] = incident["many_dst"] = incident["many_ports"] = False
-            incident["many_protos"] = incident["from_inside"] = incident["reported"] = False
-            incident["by_victim"], incident["within"] = flag["by_victim"], flag["within"]
-            incident["peaks"][:] = 0
-
-        first, count = incident["first"], incident["flows"]
-        uid = uid_text[uid_offsets[row] : uid_offsets[row + 1]][:MAX_UID_BYTES]
-        place = _place_of(incident, uid) if flow["duration"] else count
-        if place == count:
-            incident["flows"] += 1
-            incident["failed"] += flag["failed"]
-            incident["score_sum"] += flag["score"]
-        else:  # another look at an open connection
-            incident["sent"] -= incident["uid_sent"][place]
-        if place < MOST_UIDS:
-            incident["uid_bytes"][place], incident["uid_sent"][place] = len(uid), flag["sent"]
-            incident["uid_open"][place] = flow["interim"]
-            for at, byte in enumerate(uid):
-                incident["uids"][place, at] = byte
-        incident["sent"] += flag["sent"]
-        incident["first_ts"] = min(incident["first_ts"], flow["ts"])
-        incident["last_ts"] = max(incident["last_ts"], end)
-        incident["from_inside"] |= flag["from_inside"]
-        incident["many_src"] |= flow["src"][0] != first["src"][0] or flow["src"][1] != first["src"][1]
-        incident["many_dst"] |= flow["dst"][0] != first["dst"][0] or flow["dst"][1] != first["dst"][1]
-        incident["many_ports"] |= flow["dst_port"] != first["dst_port"]
-        incident["many_protos"] |= flow["proto"] != first["proto"]
-        for at, feature in enumerate(_PEAK_ROWS):
-            incident["peaks"][at] = max(incident["peaks"][at], values[feature, row])
-        if not incident["reported"] or count & (count - 1) == 0:  # ever more rarely, since floods are long
-            for feature in range(len(values)):
-                incident["features"][feature] = values[feature, row]
-        incident["changed"] = True
-        telling = not flag["within"] and (
-            flow["duration"] >= _LONG_SECONDS or flow["orig_pkts"] >= _MANY_PACKETS
-        )
-        if not incident["reported"] and (incident["flows"] >= flag["least"] or telling):
-            out[made] = table[slot]
-            made += 1
-            incident["reported"], incident["changed"] = True, False
-    return len(flagged), made
+_SWEEP_SECONDS = 600.0
+_MOST_NEW_PEERS = 10  # in one notice
+_KEPT_SHARE = 0.85  # of the budget, after evicting
+_NO_NAMES = strings([])
 
 
 class Incidents:
-    """Any cut of a stream into batches opens the same incidents, at the same flows."""
+    """One sensor's. Any cut of its findings into batches opens the same incidents, at the same findings."""
 
-    def __init__(self, scorer: Scorer, site: Site, capacity: int = CAPACITY) -> None:
-        self.slots = Slots(capacity)
-        self.kept_inside = self.allowed = 0
-        """Flagged flows that raised no alert: uploads to and knocks on the site's hosts, and allowlisted ones."""
-        self._site, self._majority = site, Majority()
-        # Few slots are ever used, and with numpy's huge pages each would cost 2 MB.
-        self._table = np.frombuffer(mmap.mmap(-1, capacity * _INCIDENT.itemsize, mmap.MAP_PRIVATE), _INCIDENT)
-        self._touched = np.zeros(capacity, np.bool_)
-        self._out = np.zeros(64, _INCIDENT)
-        self.labels: list[str] = []
-        self.adopt(scorer)
+    version = 2
 
-    def adopt(self, scorer: Scorer) -> None:
-        """Labels are only ever added, so open incidents keep theirs when the model changes."""
-        self._scorer = scorer
-        self.labels = list(dict.fromkeys([*self.labels, *scorer.model.classes]))
-        self._label_of = np.array([self.labels.index(name) for name in scorer.model.classes])
-        kinds = [class_named(label) for label in self.labels]
-        self._least = np.array([kind.least_flows for kind in kinds])
-        self._least_within = np.array([kind.least_flows_within for kind in kinds])
-        self._about_victim = np.array([kind.about_victim for kind in kinds])
-        self._leaves_site = np.array([kind.leaves_site for kind in kinds])
+    def __init__(self, policy: Policy, counts: Counts, sensor: str = "", live: bool = True) -> None:
+        """Unless `live`, an incident gives no alert until it ends or `updates` is called."""
+        self._policy, self.counts, self._sensor, self._live = policy, counts, sensor, live
+        self._ledger, self._votes, self._kinds = Ledger(), Votes(), Kinds()
+        self._segments: dict[int, str] = {}
+        self._measured: dict[int, dict[str, Sequence[Any]]] = {}
+        """The judges' own evidence, by the incident's number."""
+        self._swept, self._warn_at = -math.inf, 1
 
-    def tables(self) -> dict[str, Records]:
-        votes = {f"majority.{name}": table for name, table in self._majority.tables().items()}
-        return self.slots.tables() | votes | {"entries": self._table}
-
-    def restore_labels(self, labels: list[str]) -> None:
-        """The labels that restored tables refer to."""
-        self.labels = labels
-        self.adopt(self._scorer)
-
-    def add(self, flows: Flows, features: Features, verdicts: Verdicts) -> list[Alert]:
-        if not verdicts.classes.any():
+    def add(self, findings: Findings) -> list[Alert]:
+        """The alerts that these findings open, that they give a new server, and that they end."""
+        if not len(findings):
             return []
-        flagged = self._flag(flows.records, features, verdicts)
+        numbers = self._kinds.numbers(findings.kinds)[findings.codes]
+        voted = self._votes.cast(findings.flows.records, self._kinds, numbers)
+        rulings = self._policy.rule_on(findings, self._kinds, *voted, self.counts)
+        counted = rulings["least"] > 0
+        findings, rulings = findings.where(counted), rulings.compress(counted)
+
+        flows, ledger = findings.flows, self._ledger
+        columns = rulings, entries_of(flows.records, findings.scores), np.ascontiguousarray(flows.records)
+        texts = string_buffers(flows.uids), string_buffers(findings.names or _NO_NAMES)
+        owners, events = np.empty(len(flows), np.int64), np.empty(MOST_EVENTS, np.int64)
         alerts: list[Alert] = []
-        while len(flagged):
-            taken, made = _accumulate(
-                self._table, flagged, flows.records, features.values, *string_buffers(flows.uids), self._out
+        row = 0
+        while row < len(flows):
+            tables = ledger.incidents, ledger.index, ledger.peers, ledger.arena, ledger.use
+            start, (row, made) = (
+                row,
+                count_findings(
+                    tables, columns, *texts, row, self._policy.incident_bytes, self._live, owners, events
+                ),
             )
-            alerts += map(self._alert, self._out[:made])
-            flagged = flagged[taken:]
+            self._segments |= flows.segments
+            for name, (values, wording) in findings.evidence.items():
+                for owner, value in zip(owners[start:row].tolist(), values[start:row].tolist(), strict=True):
+                    self._measured.setdefault(owner, {})[name] = value, wording
+            for at in events[:made].tolist():
+                alerts += (
+                    [self._tell(at, with_peers=True)] if ledger.incidents[at]["is_open"] else self._last([at])
+                )
+            if not made and row < len(flows):
+                alerts += self._make_room()
         return alerts
 
-    def updates(self) -> list[Alert]:
-        """The present state of each alert whose incident has grown since it was last reported."""
-        alerts = []
-        for slot in np.flatnonzero(self._touched):
-            incident = self._table[slot]
-            if incident["reported"] and incident["changed"]:
-                alerts.append(self._alert(incident))
-                incident["changed"] = False
-        self._touched[:] = False
+    def advance(self, clock: float) -> list[Alert]:
+        """Ends the incidents that no flow can join any more, and tells of servers that the rate limit held back."""
+        if clock // _SWEEP_SECONDS == self._swept or not len(rows := self._ledger.rows):
+            return []
+        self._swept = clock // _SWEEP_SECONDS
+        longest_wait = (
+            np.where(rows["lasts"] & rows["alerted"], LASTING_SECONDS, LATE_SECONDS) + QUIET_SECONDS
+        )
+        over = np.flatnonzero(rows["is_open"] & (clock - rows["last_ts"] > longest_wait))
+        alerts = self._last(self._ledger.close(over).tolist()) if len(over) else []
+        if self._live:
+            due = rows["is_open"] & rows["told"] & (rows["due_peers"] > 0)
+            for row in np.flatnonzero(due).tolist():
+                if may_notice(float(rows["notices_until"][row]), clock):
+                    alerts.append(self._tell(row, with_peers=True, clock=clock))
         return alerts
 
-    def _flag(self, records: Records, features: Features, verdicts: Verdicts) -> Records:
-        rows = np.flatnonzero(verdicts.classes)
-        flows = records.take(rows)  # many times quicker than indexing, for records
-        labels = self._majority.steadied(flows, self._label_of[verdicts.classes[rows]])
-        if self._site.allowlist:
-            wanted = ~allowed(self._site.allowlist, flows, labels, self.labels)
-            self.allowed += len(rows) - int(wanted.sum())
-            rows, flows, labels = rows[wanted], flows.compress(wanted), labels[wanted]
-        within = self._site.inside(flows["dst"], flows["local_resp"]) & self._leaves_site[labels]
-        from_inside = self._site.inside(flows["src"], flows["local_orig"])
-        least = np.where(within, self._least_within[labels] * from_inside, self._least[labels])
-        self.kept_inside += int((least == 0).sum())
-        kept = least > 0
-        rows, labels, least = rows[kept], labels[kept], least[kept]
-        from_inside, within = from_inside[kept], within[kept]
-        flows = flows.compress(kept)
+    def updates(self, now: float | None = None) -> list[Alert]:
+        """The present state of each alert that has changed. Without the wall clock's `now`, each may be the last."""
+        rows = self._ledger.rows
+        alerted = rows["is_open"] & rows["alerted"]
+        milestones = alerted & rows["has_news"] if now is None else news.milestones(rows, now)
+        return [
+            self._tell(row, is_milestone=bool(milestones[row]), with_peers=not self._live)
+            for row in np.flatnonzero(alerted & rows["changed"] | milestones).tolist()
+        ]
 
-        flagged = np.empty(len(rows), _FLAGGED)
-        flagged["row"], flagged["score"] = rows, verdicts.scores[rows]
-        flagged["label"], flagged["least"], flagged["within"] = labels, least, within
-        flagged["failed"], flagged["sent"] = features.failed[rows], features["orig_payload"][rows]
-        flagged["from_inside"] = from_inside
-        # The internet's attacks on one host are one alert about it; a sweep of many is about the sweeper.
-        focused = features["pair_recent"][rows] * 2 > features["source_recent"][rows]
-        flagged["by_victim"] = by_victim = (
-            self._about_victim[labels] | within | (focused & ~from_inside & ~self._leaves_site[labels])
-        )
-        host = np.where(by_victim[:, None], flows["dst"], flows["src"])
-        flagged["slot"], flagged["fresh"] = self.slots.claim(
-            digest(labels * 4 + within * 2 + by_victim, *host.T)
-        )
-        self._touched[flagged["slot"]] = True
-        return flagged
+    def _last(self, rows: Iterable[int]) -> list[Alert]:
+        """The final states of incidents that have been closed, where there is more to tell."""
+        table = self._ledger.incidents
+        return [
+            self._tell(row, is_milestone=True, with_peers=True)
+            for row in rows
+            if table[row]["alerted"] and (table[row]["has_news"] or table[row]["due_peers"])
+        ]
 
-    def _alert(self, incident: Records) -> Alert:
-        first, label, flows = incident["first"], self.labels[incident["label"]], int(incident["flows"])
-        src, dst, proto = from_pair(first["src"]), from_pair(first["dst"]), int(first["proto"])
-        uids = tuple(
-            uid[:size].tobytes().decode(errors="replace")
-            for uid, size in zip(incident["uids"][:flows], incident["uid_bytes"], strict=False)
+    def _tell(
+        self, row: int, is_milestone: bool = False, with_peers: bool = False, clock: float = 0
+    ) -> Alert:
+        ledger, new_peers = self._ledger, []
+        incident = ledger.incidents[row]
+        if with_peers and incident["due_peers"]:
+            new_peers = [at for at in ledger.peers_of(row) if ledger.peers["notice"][at] == DUE]
+            if incident["told"]:
+                new_peers = new_peers[:_MOST_NEW_PEERS]
+                incident["notices_until"] = (
+                    max(incident["notices_until"], incident["last_ts"], clock) + NOTICE_SECONDS
+                )
+            ledger.peers["notice"][new_peers] = TOLD
+            incident["due_peers"] -= len(new_peers)
+        alert = describe(
+            ledger,
+            row,
+            self._kinds.all[incident["kind"]],
+            " ".join(filter(None, (self._sensor, self._segments.get(int(incident["segment"]))))),
+            self._measured.get(int(incident["number"]), {}),
+            new_peers if incident["told"] else (),
+            is_milestone=is_milestone,
+            is_repeat=not (incident["changed"] or new_peers),
         )
-        name = PROTOCOLS.get(proto, "unknown_transport")
-        sample = Sample(uids[0], str(src), int(first["src_port"]), str(dst), int(first["dst_port"]), name)
-        host = sample.dst if incident["by_victim"] else sample.src
-        # Not from the uid, which Zeek draws afresh each time it reads a capture.
-        identity = f"{label} {host} {src} {sample.src_port} {dst} {sample.dst_port} {first['ts']:.6f}"
-        first_ts, last_ts = round(float(incident["first_ts"]), 6), round(float(incident["last_ts"]), 6)
-        seen = dict(zip(NAMES, incident["features"].tolist(), strict=True))
-        seen |= zip(PEAKS, incident["peaks"].tolist(), strict=True)
-        seen |= {
-            "flows": flows,
-            "seconds": last_ts - first_ts,
-            "failed": incident["failed"],
-            "sent": incident["sent"],
+        incident["told"], incident["changed"] = True, False
+        if alert.is_news:
+            news.note_news(incident)
+        return alert
+
+    def _make_room(self) -> list[Alert]:
+        alerts = self._evict() if self._ledger.held_bytes > self._policy.incident_bytes else []
+        self._ledger.pack()
+        rows = self._ledger.rows
+        self._segments = {
+            key: self._segments[key] for key in self._segments.keys() & set(rows["segment"].tolist())
         }
-        seen |= {name: incident[name] for name in ("many_src", "many_dst", "many_ports")}
-        kind = class_named(label)
-        severity = kind.inside_severity if incident["from_inside"] else kind.outside_severity
-        role = "within the site to" if incident["within"] else "against" if incident["by_victim"] else "from"
-        return Alert(
-            id=hashlib.sha256(identity.encode()).hexdigest()[:16],
-            first_ts=first_ts,
-            last_ts=last_ts,
-            label=label,
-            score=round(float(incident["score_sum"]) / flows, 3),
-            severity="low" if incident["within"] else severity,
-            src=None if incident["many_src"] else sample.src,
-            dst=None if incident["many_dst"] else sample.dst,
-            dst_port=None if incident["many_ports"] or proto not in (TCP, UDP) else sample.dst_port,
-            proto=None if incident["many_protos"] else name,
-            flows=flows,
-            uids=uids,
-            community_id=community_id(src, sample.src_port, dst, sample.dst_port, proto),
-            reasons=reasons(self._scorer, incident["features"], seen),
-            technique=kind.technique,
-            model=self._scorer.model.name,
-            sample=sample,
-            subject=f"{role} {host}",
-            is_new=not incident["reported"],
-        )
+        self._measured = {
+            key: self._measured[key] for key in self._measured.keys() & set(rows["number"].tolist())
+        }
+        return alerts
+
+    def _evict(self) -> list[Alert]:
+        """Low severity goes first. Within one: lone findings, then those that have alerted, and the rest last.
+
+        Of those still short of an alert the newest go, so that some get there however many come round in turn.
+        """
+        ledger, counts = self._ledger, self.counts
+        places = np.flatnonzero(ledger.rows["is_open"])
+        alerted, flows, severity = (ledger.rows[name][places] for name in ("alerted", "flows", "severity"))
+        stage = np.where(alerted, 1, np.where(flows == 1, 0, 2))
+        order = np.lexsort((np.where(alerted, ledger.rows["last_ts"][places], -places), stage, severity))
+        evicted = ledger.close(places[order], int(self._policy.incident_bytes * _KEPT_SHARE))
+        had_alerted = int(np.count_nonzero(ledger.rows["alerted"][evicted]))
+        counts.evicted_alerts += had_alerted
+        counts.evicted_unalerted += len(evicted) - had_alerted
+        if self._live and (total := counts.evicted_alerts + counts.evicted_unalerted) >= self._warn_at:
+            self._warn_at = 2 * total
+            log.warning("%s", counts.evicted)
+        return self._last(evicted.tolist())
+
+    def snapshot(self) -> Snapshot:
+        notes = {
+            "kinds": self._kinds.all,
+            "segments": list(self._segments.items()),
+            "measured": list(self._measured.items()),
+        }
+        return Snapshot(self._ledger.tables() | self._votes.tables(), notes)
+
+    def restore(self, stored: Stored) -> None:
+        if stored.version == 1:
+            self._ledger, self._votes, self._kinds = from_version_1(stored)
+            return
+        ledger, votes, notes = Ledger(), Votes(), stored.notes
+        ledger.restore(stored)
+        stored.fill(votes.tables())
+        self._kinds = Kinds([Kind(*fields) for fields in notes["kinds"]])
+        self._segments, self._measured = dict(notes["segments"]), dict(notes["measured"])
+        self._ledger, self._votes = ledger, votes

@@ -1,123 +1,85 @@
-"""Says why: the observations that drove the model most, in plain words."""
+"""Says an incident's evidence in plain words."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from fnmatch import fnmatch
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from nidplug.alerts.alert import Peer
+from nidplug.alerts.evidence import Evidence
 from nidplug.base.text import counted
-from nidplug.features.stream import NAMES
-from nidplug.judges.scorer import Scorer
-from nidplug_engines.engine import Floats
 
-PEAKS = ("pair_novel", "sweep_novel", "target_novel", "target_burst")
-"""Features that an incident keeps at their highest. The rest are as of one of its flows."""
-_MOST_DRIVERS = 3
+_MANY = 5
+_MOST_NAMED = 5
+_REGULAR, _ALIKE = 0.25, 0.15
 
-Seen = Mapping[str, float]
-"""Features by name, and the incident's own `flows`, `seconds`, `failed`, `sent` and `many_*`."""
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def span(seconds: float) -> str:
     for unit, size, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 1)):
         if seconds >= size * least:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "under 1 ms"
+            return f"{_amount(seconds / size)} {unit}"
+    return f"{_amount(seconds * 1000)} ms" if seconds >= 0.001 else "under 1 ms"
 
 
 def _volume(size: float) -> str:
-    unit, scale = next(
-        ((u, s) for u, s in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if size >= 2 * s), ("bytes", 1)
-    )
-    return f"{size / scale:.0f} {unit}"
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= 2 * scale:
+            return f"{_amount(size / scale)} {unit}"
+    return f"{size:,.0f} bytes"
 
 
-def _spread(name: str, many: str, what: str) -> Callable[[Seen], str | None]:
-    def say(seen: Seen) -> str | None:
-        # Context counts fade with time, so two digits are all they are worth.
-        notable = seen[many] and seen[name] >= 5 and seen[f"{name}_share"] >= 0.3
-        return f"about {float(f'{seen[name]:.2g}'):,.0f} {what}" if notable else None
-
-    return say
+def _about(count: float) -> str:
+    """To two digits, since a judge needs a few flows to notice anything."""
+    return f"about {float(f'{count:.2g}'):,.0f}"
 
 
-def _failures(seen: Seen) -> str | None:
-    return (
-        f"{seen['failed'] / seen['flows']:.0%} unanswered or refused"
-        if seen["failed"] * 5 >= seen["flows"]
-        else None
-    )
+def _spread(seen: Evidence) -> Iterator[str]:
+    if seen["ports"] >= _MANY:
+        yield f"{_about(seen['ports'])} ports" + (" on one host" if seen["hosts"] == 1 else "")
+    if seen["hosts"] >= _MANY:
+        yield f"{_about(seen['hosts'])} hosts" + (" on one port" if seen["ports"] == 1 else "")
+    if seen["sources"] >= _MANY:
+        yield f"{_about(seen['sources'])} sources"
 
 
-def _pace(seen: Seen) -> str | None:
-    if seen["channel_flows"] < 4 or seen["channel_period_ms"] < 1:
-        return None
-    steady = "regularly" if seen["channel_jitter"] < 25 else "typically"
-    return f"one every {span(seen['channel_period_ms'] / 1000)}, {steady}"
+def _service(seen: Evidence) -> Iterator[str]:
+    def mostly(name: str) -> bool:
+        return seen[name] * 2 > seen["flows"]
+
+    if seen["ports"] >= _MANY:
+        return
+    if mostly("login_flows"):
+        yield "to a login service"
+    elif mostly("unidentified_flows"):
+        yield "an unknown protocol" + (" on an unusual port" if mostly("unusual_port_flows") else "")
+    elif mostly("unusual_port_flows"):
+        yield "on an unusual port"
 
 
-def _sameness(seen: Seen) -> str | None:
-    size = seen["orig_payload"] + seen["resp_payload"]
-    alike = seen["channel_flows"] >= 4 and seen["channel_size_spread"] < 15 and size
-    return f"nearly the same {_volume(size)} each time" if alike else None
+def _remarks(seen: Evidence, leader: Peer | None) -> Iterator[str]:
+    whose = f" to {leader}" if leader else ""
+    if seen["sent_bytes"] >= 1e7:
+        yield f"{_volume(seen['sent_bytes'])} sent"
+    if seen.get("period_seconds", 0) >= 0.001:
+        steadiness = "regularly" if seen["jitter"] < _REGULAR else "typically"
+        yield f"one every {span(seen['period_seconds'])}{whose}, {steadiness}"
+    if seen["failed_flows"] * 5 >= seen["flows"]:
+        yield f"{seen['failed_flows'] / seen['flows']:.0%} unanswered or refused"
+    if seen["longest_seconds"] >= 600:
+        yield f"one connection open for {span(seen['longest_seconds'])}"
+    yield from _service(seen)
+    if seen.get("size_bytes") and seen["size_spread"] < _ALIKE:
+        yield f"nearly the same {_volume(seen['size_bytes'])} each time"
 
 
-def _upload(seen: Seen) -> str | None:
-    return f"{_volume(seen['sent'])} sent" if seen["sent"] >= 1e7 else None
-
-
-def _length(seen: Seen) -> str | None:
-    seconds = seen["duration_ms"] / 1000
-    return f"one connection open for {span(seconds)}" if seconds >= 600 else None
-
-
-def _service(seen: Seen) -> str | None:
-    if seen["pair_novel_share"] >= 0.3 and seen["pair_novel"] >= 5:
-        return None
-    if seen["service_login"] or seen["port_login"]:
-        return "to a login service"
-    spoke = seen["orig_payload"] + seen["resp_payload"] > 0
-    unknown = spoke and not any(value for name, value in seen.items() if name.startswith("service_"))
-    odd = seen["port_unusual"] or seen["port_ephemeral"]
-    return " ".join(["an unknown protocol"] * unknown + ["on an unusual port"] * bool(odd)) or None
-
-
-@dataclass(frozen=True)
-class _Topic:
-    features: tuple[str, ...]
-    say: Callable[[Seen], str | None]
-    """None where the observation is nothing to remark on."""
-    shapes_incident: bool = False
-    """Said first whenever it is notable: an analyst needs it in any case."""
-
-
-_TOPICS = (
-    _Topic(("pair_novel*",), _spread("pair_novel", "many_ports", "ports on one host"), True),
-    _Topic(("sweep_novel*", "source_novel*"), _spread("sweep_novel", "many_dst", "hosts on one port"), True),
-    _Topic(("target_novel*",), _spread("target_novel", "many_src", "sources"), True),
-    _Topic(("*failed*", "unanswered", "rejected", "completed", "resp_*"), _failures),
-    _Topic(("*_jitter", "*_period_ms", "*_gap_ms", "*_burst", "*_recent", "*_flows"), _pace),
-    _Topic(("*_size_spread",), _sameness),
-    _Topic(("orig_*",), _upload),
-    _Topic(("duration_ms",), _length),
-    _Topic(("port_*", "service_*"), _service),
-)
-_MEMBERS = np.array(
-    [[any(fnmatch(name, part) for part in topic.features) for name in NAMES] for topic in _TOPICS]
-)
-
-
-def reasons(scorer: Scorer, features: Floats, seen: Seen) -> tuple[str, ...]:
-    """Topics are ranked by how far the score falls when their features are made those of a typical benign flow."""
-    benign = scorer.benign_without(features, _MEMBERS)
-    ranked = [_TOPICS[at] for at in np.argsort(-benign, kind="stable")]
-    first, drivers = (
-        [said for topic in ranked if topic.shapes_incident == shapes and (said := topic.say(seen))]
-        for shapes in (True, False)
-    )
-    return (
-        *first,
-        f"{counted(int(seen['flows']), 'flow')} in {span(seen['seconds'])}",
-        *drivers[:_MOST_DRIVERS],
-    )
+def reasons(seen: Evidence, conversations: Sequence[Peer], from_judge: Sequence[str]) -> tuple[str, ...]:
+    """`conversations` are the incident's, the leading one first; none if its destination is "many"."""
+    said = [*_spread(seen), f"{counted(int(seen['flows']), 'flow')} in {span(seen['seconds'])}", *from_judge]
+    others = conversations[1:]
+    said += _remarks(seen, conversations[0] if others else None)
+    if others:
+        named = [f"{peer} ({counted(peer.flows, 'flow')})" for peer in others[:_MOST_NAMED]]
+        rest = f" and {len(others) - len(named)} more" if len(others) > len(named) else ""
+        said.append(f"also to {', '.join(named)}{rest}")
+    return tuple(said)

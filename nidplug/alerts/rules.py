@@ -8,6 +8,7 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +17,25 @@ from nidplug.base.toml_file import read_toml, require_known
 from nidplug.errors import InputError
 from nidplug.flows import PROTOCOLS, TCP, UDP, Records
 
-_KEYS = ("label", "src", "dst", "host", "port", "proto", "from", "until", "comment")
+_Some = str | int | list[str | int] | None
+"""One, a list, or several in one text with commas between them."""
+
+
+class _Entry(msgspec.Struct, rename={"start": "from"}):
+    """A rule as users write it."""
+
+    label: str | int | bool | None = None
+    src: _Some = None
+    dst: _Some = None
+    host: _Some = None
+    port: _Some = None
+    proto: str | None = None
+    start: Any = -math.inf
+    until: Any = math.inf
+    comment: Any = None
+
+
+_KEYS = [item.encode_name for item in msgspec.structs.fields(_Entry)]
 
 
 @dataclass(frozen=True)
@@ -49,7 +68,7 @@ class Rule:
         return found
 
 
-def _each(value: Any) -> list[str]:
+def _each(value: _Some) -> list[str]:
     items = [str(item).strip() for item in value] if isinstance(value, list) else str(value).split(",")
     if not items:
         raise ValueError("an empty list would match every flow")
@@ -76,21 +95,23 @@ def _moment(value: Any, is_end: bool) -> float:
     return float(value)
 
 
-def _rule(entry: dict[str, Any]) -> Rule:
-    if (proto := entry.get("proto")) and (proto := str(proto).lower()) not in PROTOCOLS.values():
+def _networks(value: _Some) -> tuple[Network, ...]:
+    return () if value is None else tuple(ip_network(text, strict=False) for text in _each(value))
+
+
+def _rule(entry: _Entry) -> Rule:
+    proto = entry.proto and entry.proto.lower()
+    if proto and proto not in PROTOCOLS.values():
         raise ValueError(f"proto is {proto!r}, not tcp, udp or icmp")
-    networks: dict[str, Any] = {
-        key: tuple(ip_network(text, strict=False) for text in _each(entry[key]))
-        for key in ("src", "dst", "host")
-        if key in entry
-    }
     return Rule(
-        label=str(entry["label"]) if "label" in entry else None,
-        ports=tuple(map(_port_range, _each(entry["port"]))) if "port" in entry else (),
-        proto=proto,
-        start=_moment(entry.get("from", -math.inf), is_end=False),
-        end=_moment(entry.get("until", math.inf), is_end=True),
-        **networks,
+        None if entry.label is None else str(entry.label),
+        _networks(entry.src),
+        _networks(entry.dst),
+        _networks(entry.host),
+        () if entry.port is None else tuple(map(_port_range, _each(entry.port))),
+        proto,
+        _moment(entry.start, is_end=False),
+        _moment(entry.until, is_end=True),
     )
 
 
@@ -107,7 +128,7 @@ def read_rules(path: Path, table: str) -> tuple[Rule, ...]:
         for key in entry:
             require_known(key, _KEYS, place)
         try:
-            rules.append(_rule(entry))
+            rules.append(_rule(msgspec.convert(entry, _Entry)))
         except (ValueError, TypeError) as error:
             raise InputError(f"{place}: {error}") from error
     return tuple(rules)

@@ -1,7 +1,8 @@
 """A bounded hash table's index: which slot holds a key, and which entry must make room.
 
 The table is set-associative, so it never grows or rehashes, and what it evicts depends only on the order of
-the flows. Entries that were used again outlive newcomers: a spoofed flood mostly evicts itself.
+the flows. Entries that were used again outlive newcomers: a spoofed flood mostly evicts itself. A key whose set
+is full has a second, or a few hosts would push each other out of a table that is half empty.
 """
 
 from typing import Any
@@ -9,11 +10,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import AHEAD, fetch, kernel
+from nidplug.base.jit import AHEAD, fetch, inlined, kernel
 
 WAYS = 8
 _MAX_CREDIT = 15
 _CREDIT_BITS = 4
+
+
+@inlined
+def _look(index: NDArray[np.int64], at: int, key: int) -> tuple[int, int]:
+    """The key's way in this set; or else -1, and the way that should make room."""
+    way, weakest = -1, 0
+    for candidate in range(WAYS):
+        if index[at, 0, candidate] == key:
+            way = candidate
+    if way < 0:
+        for candidate in range(1, WAYS):
+            if index[at, 1, candidate] < index[at, 1, weakest]:
+                weakest = candidate
+    return way, weakest
 
 
 @kernel
@@ -27,20 +42,21 @@ def _claim(
 ) -> int:
     sets, evictions = len(index), 0
     for row, key in enumerate(keys):
-        soon = ((keys[min(row + AHEAD, len(keys) - 1)] >> 16) & (sets - 1)) * index.strides[0]
+        soon = keys[min(row + AHEAD, len(keys) - 1)]
         for part in (0, 64, 127):
-            fetch(index, soon + part)
-        at = (key >> 16) & (sets - 1)
-        way, credit = -1, np.int64(credits[row]).item()
-        for candidate in range(WAYS):
-            if index[at, 0, candidate] == key:
-                way = candidate
+            fetch(index, ((soon >> 16) & (sets - 1)) * index.strides[0] + part)
+            if evictions:
+                fetch(index, ((soon >> 40) & (sets - 1)) * index.strides[0] + part)
+        at, credit = (key >> 16) & (sets - 1), np.int64(credits[row]).item()
+        way, weakest = _look(index, at, key)
+        if way < 0 and index[at, 0, weakest]:
+            other = (key >> 40) & (sets - 1)
+            way, weakest_there = _look(index, other, key)
+            if way >= 0 or index[other, 1, weakest_there] < index[at, 1, weakest]:
+                at, weakest = other, weakest_there
         fresh[row] = way < 0
         if way < 0:
-            way = 0
-            for candidate in range(1, WAYS):
-                if index[at, 1, candidate] < index[at, 1, way]:
-                    way = candidate
+            way = weakest
             evictions += index[at, 0, way] != 0
             index[at, 0, way] = key
         else:

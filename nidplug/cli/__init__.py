@@ -6,6 +6,8 @@ import importlib
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -53,6 +55,15 @@ def show_progress() -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def logging_to(stream: Any) -> Iterator[None]:
+    with ExitStack() as stack:
+        for handler in logging.getLogger("nidplug").handlers:
+            if isinstance(handler, logging.StreamHandler) and (before := handler.setStream(stream)):
+                stack.callback(handler.setStream, before)
+        yield
 
 
 class _LazyGroup(click.Group):

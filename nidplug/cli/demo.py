@@ -1,17 +1,15 @@
 """`nidplug demo`."""
 
 import logging
-from pathlib import Path
 
 import click
 
 from nidplug.cli import score
 from nidplug.cli.options import MODEL, with_settings
 from nidplug.settings import Settings
+from nidplug.sources.logs.read import SAMPLE
 
 log = logging.getLogger(__name__)
-
-SAMPLE = Path(__file__).parent.parent / "demo.conn.log.gz"
 
 
 @click.command()
@@ -22,6 +20,7 @@ def command(settings: Settings) -> None:
     click.get_current_context().invoke(
         score.command,
         inputs=(SAMPLE,),
+        sensor_name="demo",
         out=settings.out,
         scores=settings.scores,
         model=settings.model,

@@ -1,16 +1,15 @@
 """A progress bar for long runs on a terminal. A short run shows none, and never imports rich."""
 
-import logging
-import os
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from pathlib import Path, PosixPath
-from typing import IO, TYPE_CHECKING, Any
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nidplug.base.text import counted
-from nidplug.sources.logs.read import STDIN
+from nidplug.cli import logging_to
+from nidplug.sources.logs.stdin import STDIN
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -45,37 +44,11 @@ class Bar(ExitStack):
         progress.add_task("", total=None, flows="")
         self.enter_context(progress)
         # Standard error is now rich's, which prints warnings above the bar.
-        for handler in logging.getLogger("nidplug").handlers:
-            if isinstance(handler, logging.StreamHandler) and (before := handler.setStream(sys.stderr)):
-                self.callback(handler.setStream, before)
+        self.enter_context(logging_to(sys.stderr))
         return progress
 
 
-class BytesRead:
-    """Counts bytes as they lie on disk, so compressed logs have a known total too."""
-
-    def __init__(self, paths: Sequence[Path]) -> None:
-        known = all(path != STDIN and path.is_file() for path in paths)
-        self.total = sum(path.stat().st_size for path in paths) if known else None
-        self._before = self._done = self._size = 0
-        self._file: IO[Any] | None = None
-        opened = self._opened
-
-        class Counted(PosixPath):
-            def open(self, *arguments: Any, **options: Any) -> Any:
-                return opened(super().open(*arguments, **options))
-
-        self.paths: list[Path] = list(map(Counted, paths)) if known else list(paths)
-        """To be read in place of those given."""
-
-    def _opened(self, file: IO[Any]) -> IO[Any]:
-        self._file, self._before = file, self._before + self._size
-        self._size = os.fstat(file.fileno()).st_size
-        return file
-
-    @property
-    def done(self) -> int:
-        with suppress(ValueError, OSError):  # the reader's thread may close it at any moment
-            if self._file:
-                self._done = self._before + os.lseek(self._file.fileno(), 0, os.SEEK_CUR)
-        return self._done
+def size_on_disk(paths: Sequence[Path]) -> int | None:
+    """So compressed logs have a known total too. None for a stream."""
+    known = all(path != STDIN and path.is_file() for path in paths)
+    return sum(path.stat().st_size for path in paths) if known else None

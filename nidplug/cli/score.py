@@ -3,31 +3,32 @@
 import logging
 import sys
 import time
-from contextlib import closing, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
 import click
 
-from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.site import Site
-from nidplug.base.memory import keep_for_reuse
-from nidplug.base.text import counted, printable
+from nidplug.alerts.alert import Alert
+from nidplug.alerts.policy import Policy
+from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import FILES, INCIDENTS, MODEL, PATH, SENDING, SITE, with_settings
-from nidplug.cli.progress import Bar, BytesRead
+from nidplug.cli.score_logs import score_here, score_on_cluster
 from nidplug.cli.score_rows import scored_as_rows
 from nidplug.counts import Counts
-from nidplug.detector import Detector
-from nidplug.errors import InputError
-from nidplug.judges.scorer import Scorer
+from nidplug.errors import InputError, OutputError
 from nidplug.model import Model
 from nidplug.report.table import print_table
+from nidplug.sensor import DistinctIds
+from nidplug.service.state.checkpoint import Checkpoint
+from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
 from nidplug.sinks.outputs import open_files, open_outbox
-from nidplug.sources.logs.read import STDIN, find_logs, read_logs
+from nidplug.sources.logs.read import find_logs
+from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -35,31 +36,22 @@ log = logging.getLogger(__name__)
 _SENDING_SECONDS = 300.0
 
 
-def _detect(detector: Detector, paths: list[Path], reading: Reading, scores: Path | None) -> list[Alert]:
-    if scores:
-        from nidplug.sinks.files.scores import ScoresFile  # slow to import
-
-    keep_for_reuse()
-    model = detector.scorer.model
-    reading.details = model.needs_details
-    states: list[Alert] = []
-    with closing(ScoresFile(scores)) if scores else nullcontext() as scores_file, Bar() as bar:
-        read = BytesRead(paths) if bar.wanted else None
-        batches = read_logs(read.paths if read else paths, reading)
-        for flows, result in detector.process_all(batches):
-            states += result.alerts
-            if scores_file:
-                scores_file.write(flows, result.verdicts, model.classes)
-            if read:
-                bar.show(read.done, read.total, detector.flows)
-    return latest([*states, *detector.incidents.updates()])
-
-
-def _require_cluster_can(inputs: tuple[Path, ...], scores: Path | None) -> None:
-    if scores:
-        raise InputError("--scores can't be used with --cluster, whose workers send back only alerts")
+def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
+    for flag, value in (("--scores", settings.scores), ("--state", settings.state)):
+        if value:
+            raise InputError(f"{flag} can't be used with --cluster, whose workers send back only alerts")
     if STDIN in inputs:
         raise InputError("a cluster's workers can't read standard input: name files or folders")
+
+
+def _print(alerts: list[Alert]) -> None:
+    by_sensor: dict[str | None, list[Alert]] = {}
+    for alert in alerts:
+        by_sensor.setdefault(alert.sensor, []).append(alert)
+    for sensor, table in by_sensor.items() or [(None, [])]:
+        if len(by_sensor) > 1:
+            print(f"{sensor}:")
+        print_table(table, sys.stdout.isatty())
 
 
 def _summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) -> None:
@@ -72,6 +64,10 @@ def _summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) ->
         log.info(f"{kept:,} flagged flows were uploads to, or outside knocks on, local hosts: no alert")
     if allowed := counts.allowed:
         log.info(f"{allowed:,} flagged flows are on the allowlist")
+    if counts.evicted:
+        log.warning(counts.evicted)
+    if reading.repeated:
+        log.info(f"passed over {counted(reading.repeated, 'flow')} that this --state has scored before")
     if reading.other_records:
         log.info(f"passed over {counted(reading.other_records, 'record')} of other logs")
     if reading.skipped:
@@ -81,7 +77,7 @@ def _summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) ->
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 @click.option("--report", type=PATH, metavar="FILE", help="Write an HTML timeline of the incidents here.")
-@click.option("--cluster", metavar="ADDRESS", help="Score on this Dask scheduler, each INPUT as a sensor.")
+@click.option("--cluster", metavar="ADDRESS", help="Score on this Dask scheduler, each INPUT apart.")
 @click.option("--by-day", is_flag=True, help="With --cluster, score each sensor's days at once.")
 @click.option(
     "--warm-up",
@@ -102,47 +98,34 @@ def command(
 ) -> None:
     """Score Zeek's conn logs or Suricata's EVE, and show the alerts.
 
-    An INPUT is a log (TSV, JSON or CSV, plain, gzip or zstd; or Parquet), a folder of them, or - for standard input.
-    Together they are one stream, in the order given. With --cluster, each is a stream of its own.
+    An INPUT is a log (TSV, JSON or CSV, plain, gzip or zstd; or Parquet), a folder of them, or - for standard input,
+    which Ctrl-C ends. Logs in folders that differ only by a date are one sensor's, and are read in the order given.
     """
-    out, scores, model, engine, no_screen = (
-        settings.out,
-        settings.scores,
-        settings.model,
-        settings.engine,
-        settings.no_screen,
-    )
     if cluster:
-        _require_cluster_can(inputs, scores)
+        _require_cluster_can(inputs, settings)
     elif by_day:
         raise InputError("--by-day needs --cluster")
     elif scored_as_rows(settings, inputs, report):
         return
-    started, reading, sensors = time.monotonic(), Reading(), [find_logs([path]) for path in inputs]
-    loaded = Model.load(model and model.absolute() if cluster else model)
-    site = Site.configured(settings.local_nets, settings.allowlist, loaded.classes)
-    detector = None if cluster else Detector(Scorer(loaded, engine, not no_screen), site)
-    if out:
-        make_folder(out)
-    # Opened first, so that a slip in a path or URL doesn't show only after hours of scoring.
-    open_files(
-        replace(settings, out=None)
-    )  # not those of --out, where a refused input must leave the last run's alerts
-    with open_outbox(settings, _SENDING_SECONDS) as outbox:
-        if detector:
-            alerts = _detect(detector, [path for paths in sensors for path in paths], reading, scores)
-            tables, counts = [alerts], Counts.of(detector)
+    started, logs = time.monotonic(), [find_logs([path]) for path in inputs]
+    model = Model.load(settings.model and settings.model.absolute() if cluster else settings.model)
+    policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details)
+    with ExitStack() as stack:
+        if settings.state:
+            stack.enter_context(Folders(settings)).hold()
+        elif settings.out:
+            make_folder(settings.out)
+        # Opened first, so that a slip in a path or URL doesn't show only after hours of scoring.
+        # Not those of --out, where a refused input must leave the last run's alerts.
+        open_files(replace(settings, out=None))
+        outbox = stack.enter_context(open_outbox(settings, _SENDING_SECONDS))
+        checkpoint = Checkpoint(settings.state)
+        if cluster:
+            seconds = warm_up * 3600 if by_day else None
+            alerts, counts = score_on_cluster(cluster, logs, seconds, settings, model, policy, reading)
         else:
-            from nidplug.cluster.client import score_sensors  # an extra, and slow to import
-            from nidplug.cluster.task import Job
-
-            job, seconds = (
-                Job(loaded, not model, engine, not no_screen, site),
-                warm_up * 3600 if by_day else None,
-            )
-            with Bar() as bar:
-                tables, counts = score_sensors(str(cluster), sensors, job, seconds, reading, bar.show)
-            alerts = sorted((alert for table in tables for alert in table), key=attrgetter("first_ts", "id"))
+            alerts, counts = score_here(logs, checkpoint, settings, model, policy, reading)
+        alerts = sorted(DistinctIds()(alerts), key=attrgetter("first_ts", "id"))
         for sink in open_files(settings):
             sink.write(alerts)
         if report:
@@ -151,10 +134,10 @@ def command(
             write_timeline(report, alerts, counts.flows)
         if outbox:
             outbox.write(alerts)
-        for path, table in zip(inputs, tables, strict=False):
-            if len(tables) > 1:
-                print(f"{printable(str(path))}:")
-            print_table(table, sys.stdout.isatty())
+        checkpoint.save({}, checkpoint.waiting)
+        _print(alerts)
         _summarise(counts, reading, len(alerts), time.monotonic() - started)
-    if reading.skipped or (outbox and outbox.undelivered):
+    if checkpoint.failing:
+        raise OutputError(f"{settings.state} lacks these logs, so score them again once it can be written")
+    if reading.skipped or counts.evicted_unalerted or (outbox and outbox.undelivered):
         sys.exit(SKIPPED_INPUT)

@@ -32,7 +32,7 @@ def scored_as_rows(settings: Settings, inputs: Sequence[Path], report: Path | No
     """False, with nothing done, if the inputs are logs."""
     if not (files := find_data_files(inputs)):
         return False
-    if settings.out or report:
+    if settings.out or settings.state or report:
         raise InputError("a data set's rows name no hosts, so there are no alerts to write: use --scores")
     from nidplug.datasets.reader import read_rows  # slow to import
 

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from distributed import Client, KilledWorker, as_completed
@@ -13,8 +15,7 @@ from nidplug.base.loopback import is_loopback
 from nidplug.base.text import counted
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part, by_day
-from nidplug.cluster.stitch import stitched
-from nidplug.cluster.task import Job, Outcome, score_part, start_of
+from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, score_first, start_of
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
 from nidplug.sources.reading import Reading
@@ -63,41 +64,48 @@ def _parts(client: Client, paths: list[Path], warm_up: float | None) -> list[Par
 
 
 def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
-    refusals = [outcome.refusal for outcome in outcomes if outcome.refusal]
-    if len(refusals) == len(outcomes):
-        raise refusals[0]
     for outcome in outcomes:
         for place, reason in outcome.notes.named:
             reading.skip(place, reason)
-        if outcome.refusal:
-            reading.skip("skipped", str(outcome.refusal))
         reading.skipped += outcome.notes.skipped - len(outcome.notes.named)
         reading.other_records += outcome.notes.other_records
+    reading.refuse_or_skip([outcome.refusal for outcome in outcomes if outcome.refusal], len(outcomes))
+
+
+def _submit(client: Client, name: str, parts: list[Part], job: Job) -> tuple[list[Any], Any]:
+    """The futures that read the parts, and the one that has their outcomes."""
+    # Not pure: the same paths may hold other flows than in an earlier run.
+    submit = partial(client.submit, pure=False)
+    first, later = (
+        submit(score_first, parts[0], job, name),
+        [submit(judge_later, part, job) for part in parts[1:]],
+    )
+    return [first, *later], submit(finish, reduce(partial(submit, carry_on), later, first))
 
 
 def score_sensors(
     address: str,
-    sensors: Sequence[list[Path]],
+    sensors: Sequence[tuple[str, list[Path]]],
     job: Job,
     warm_up: float | None,
     reading: Reading,
     progress: Callable[[int, int, int], None],
-) -> tuple[list[list[Alert]], Counts]:
-    """Each sensor's alerts. With a `warm_up`, in seconds, its logs are cut by day."""
+) -> tuple[list[Alert], Counts]:
+    """`sensors` are names with their logs. With a `warm_up`, in seconds, those are cut by day."""
     with _connected(address) as client:
         if not (workers := len(client.nthreads())):
             log.warning("the scheduler has no workers yet: waiting for one")
-        # Not pure: the same paths may hold other flows than in an earlier run.
-        futures = [
-            [client.submit(score_part, part, job, pure=False) for part in _parts(client, paths, warm_up)]
-            for paths in sensors
-        ]
-        every, counts, done = [future for parts in futures for future in parts], Counts(), {}
-        log.info("%s on %s", counted(len(every), "task"), counted(workers, "worker"))
-        for future in as_completed(every, loop=client.loop):
-            done[future.key] = future.result()
-            counts += done[future.key].counts
-            progress(len(done), len(every), counts.flows)
-            future.release()  # or its worker's death would have it scored again
-    _account([done[future.key] for future in every], reading)
-    return [stitched(done[future.key] for future in parts) for parts in futures], counts
+        submitted = [_submit(client, name, _parts(client, paths, warm_up), job) for name, paths in sensors]
+        readers, ends = [future for some, _ in submitted for future in some], [end for _, end in submitted]
+        log.info("%s on %s", counted(len(readers), "task"), counted(workers, "worker"))
+        by_end: dict[Any, list[Outcome]] = {end.key: [] for end in ends}
+        counts = Counts()
+        for done, future in enumerate(as_completed([*readers, *ends], loop=client.loop), 1):
+            if future.key in by_end:
+                by_end[future.key] = future.result()
+                counts = sum((outcome.counts for outcome in by_end[future.key]), counts)
+            progress(done, len(readers) + len(ends), counts.flows)
+            future.release()  # or it would be kept, and its worker's death would have it scored again
+    outcomes = [outcome for some in by_end.values() for outcome in some]
+    _account(outcomes, reading)
+    return [alert for outcome in outcomes for alert in outcome.alerts], counts

@@ -1,13 +1,19 @@
-"""What a worker runs. It writes nothing, so a task whose worker dies can simply run again."""
+"""What a worker runs. It writes nothing and changes no argument, so a task whose worker dies can simply run again.
+
+A sensor's days are judged side by side. Their findings then go, in order, to the one set of incidents.
+"""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.site import Site
+from nidplug.alerts.finding import Findings, Listener
+from nidplug.alerts.incidents import Incidents
+from nidplug.alerts.policy import Policy
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part
 from nidplug.counts import Counts
@@ -33,29 +39,49 @@ class Notes(Reading):
 
 @dataclass(frozen=True)
 class Job:
+    """Not the settings, whose URLs are no worker's business."""
+
     model: Model
     built_in: bool
     """Then each worker has its own copy, wherever nidplug is installed there."""
     engine: str
     screen: bool
-    site: Site
+    policy: Policy
 
-    def detector(self) -> Detector:
+    def scorer(self) -> Scorer:
         model = Model.load(None if self.built_in else self.model.folder)
         if replace(model, folder=self.model.folder) != self.model:
             raise ClusterError(f"a worker has another model at {model.folder}: give every machine the same")
-        return Detector(Scorer(model, self.engine, self.screen), self.site)
+        return Scorer(model, self.engine, self.screen)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """Of one part."""
+
     alerts: list[Alert]
-    """The last state of each incident that opened or grew in the part."""
-    carried: dict[str, Alert]
-    """By id, the warm-up's incidents as it left them."""
     counts: Counts
     notes: Notes
-    refusal: InputError | None
+    refusal: InputError | None = None
+
+
+@dataclass
+class Recording:
+    """A listener that keeps what it hears for a later one."""
+
+    heard: list[Findings | float] = field(default_factory=list)
+
+    def add(self, findings: Findings) -> list[Alert]:
+        self.heard.append(findings)
+        return []
+
+    def advance(self, clock: float) -> list[Alert]:
+        self.heard.append(clock)
+        return []
+
+
+Progress = tuple[Incidents, list[Outcome]]
+"""A sensor, after its first parts."""
 
 
 def start_of(path: Path) -> float | None:
@@ -67,22 +93,41 @@ def start_of(path: Path) -> float | None:
     return None
 
 
-def _states(detector: Detector, paths: tuple[Path, ...], notes: Notes) -> list[Alert]:
-    notes.details = detector.scorer.model.needs_details
-    batches = read_logs(list(paths), notes)
-    states = [alert for _, result in detector.process_all(batches) for alert in result.alerts]
-    return latest([*states, *detector.incidents.updates()])
-
-
-def score_part(part: Part, job: Job) -> Outcome:
+def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
     if missing := next((path for path in (*part.warm_up, *part.paths) if not path.exists()), None):
         raise ClusterError(f"a worker can't see {missing}: every machine needs the logs at the same path")
-    detector, notes, carried = job.detector(), Notes(), {}
+    detector, notes = Detector(job.scorer()), Notes(job.model.needs_details)
     with suppress(InputError):
-        carried = {alert.id: alert for alert in _states(detector, part.warm_up, Notes())}
-    before = Counts.of(detector)
+        detector.run(read_logs(list(part.warm_up), Notes(notes.details)), threaded=True)
+    detector.listener, before = listener, replace(detector.counts)
     try:
-        alerts = _states(detector, part.paths, notes)
+        alerts = detector.run(read_logs(list(part.paths), notes), threaded=True)
     except InputError as refusal:
-        return Outcome([], {}, Counts(), notes, refusal)
-    return Outcome(alerts, carried, Counts.of(detector) - before, notes, None)
+        return Outcome([], Counts(), notes, refusal)
+    return Outcome(alerts, detector.counts - before, notes)
+
+
+def score_first(part: Part, job: Job, sensor: str) -> Progress:
+    incidents = Incidents(job.policy, Counts(), sensor, live=False)
+    return incidents, [_judge(part, job, incidents)]
+
+
+def judge_later(part: Part, job: Job) -> tuple[Recording, Outcome]:
+    recording = Recording()
+    return recording, _judge(part, job, recording)
+
+
+def carry_on(progress: Progress, judged: tuple[Recording, Outcome]) -> Progress:
+    incidents, (recording, outcome) = deepcopy(progress[0]), judged
+    alerts: list[Alert] = []
+    for heard in recording.heard:
+        alerts += incidents.add(heard) if isinstance(heard, Findings) else incidents.advance(heard)
+    return incidents, [*progress[1], replace(outcome, alerts=alerts)]
+
+
+def finish(progress: Progress) -> list[Outcome]:
+    """The first outcome gets what is the whole sensor's: the alerts, and the counts of the alert layer."""
+    incidents, (first, *rest) = deepcopy(progress[0]), progress[1]
+    alerts = latest([alert for outcome in progress[1] for alert in outcome.alerts] + incidents.updates())
+    whole = replace(first, alerts=alerts, counts=first.counts + incidents.counts)
+    return [whole, *(replace(outcome, alerts=[]) for outcome in rest)]

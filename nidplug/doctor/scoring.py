@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nidplug.alerts.site import Site
+from nidplug.alerts.policy import Policy
 from nidplug.doctor.diagnosis import Diagnosis
 from nidplug.errors import NidplugError
 from nidplug.judges.scorer import Scorer
@@ -58,6 +58,6 @@ def check_scoring(settings: Settings) -> Iterator[Diagnosis]:
     if on_gpu:
         yield from _gpu(model, engine)
     try:
-        Site.configured(settings.local_nets, settings.allowlist, model.classes)
+        Policy.of(settings, model.classes)
     except (NidplugError, OSError) as error:
         yield Diagnosis("FAIL", "site", str(error), "correct local_nets or the allowlist")

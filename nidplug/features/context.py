@@ -27,7 +27,7 @@ STATISTICS = (
 
 _BURST_SECONDS = 5.0
 _RECENT_SECONDS = 1800.0
-_FORGET_SECONDS = 6 * 3600.0
+FORGET_SECONDS = 6 * 3600.0
 _LATEST_FLOWS = 16
 _MOST_FLOWS = 200  # so that a month on a sensor looks like an hour in training
 
@@ -63,7 +63,7 @@ def _roll(
         entry = entries[-1 if interim[row] else slot]
         elapsed = ends[row] - entry["clock"]
         # Both ways: after a timestamp from the far future, the next sane one starts afresh.
-        if fresh[row] or abs(elapsed) > _FORGET_SECONDS:
+        if fresh[row] or abs(elapsed) > FORGET_SECONDS:
             fresh[row] = True
             entry["flows"] = entry["burst"] = entry["recent"] = entry["novel"] = entry["novel_failed"] = 0
             entry["novel_share"] = entry["failed_share"] = entry["repeat_share"] = 0

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nidplug.features import stream
-from nidplug.features.classic.common import ClassicSet, Columns
+from nidplug.features.classic.common import ClassicSet, Columns, Past
 from nidplug.features.sets import CLASSIC, classic_set
 from nidplug.flows import FROM_PACKAGE, Flows, Records
 
@@ -38,10 +38,12 @@ def feature_tables(batches: Iterable[Flows], feature_set: str) -> Iterator[tuple
     """The flows must have been read with their details."""
     schema, own = schema_of(feature_set), stream.FeatureStream()
     chosen = classic_set(feature_set) if feature_set in CLASSIC else None
-    classic = chosen.start() if chosen else None
+    past = Past(chosen.depth if chosen else 0)
     for flows in (step for batch in batches for step in batch.steps(_STEP)):
-        if chosen and classic and flows.details is not None:
-            arrays = list(_classic_columns(chosen, classic(flows.records, flows.details), flows.details))
+        if chosen and flows.details is not None:
+            arrays = list(
+                _classic_columns(chosen, chosen.extract(past, flows.records, flows.details), flows.details)
+            )
         else:
             arrays = list(map(pa.array, own.extract(flows.records).values))
         yield flows, pa.Table.from_arrays(arrays, schema=schema)

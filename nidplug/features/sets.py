@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from nidplug.base.stored import Part
 from nidplug.errors import InputError
 from nidplug.features import stream
-from nidplug.features.classic.common import ClassicSet
+from nidplug.features.classic.common import ClassicSet, Past
 from nidplug.features.stream import Features, FeatureStream
 from nidplug.flows import FROM_PACKAGE, Records
 
@@ -47,18 +48,27 @@ class InputStream:
     """nidplug's own features are computed for any model, since windows and alerts are built on them."""
 
     def __init__(self, feature_set: str, names: Sequence[str]) -> None:
-        self.own = FeatureStream()
-        self.choose(feature_set, names)
-
-    def choose(self, feature_set: str, names: Sequence[str]) -> None:
         if feature_set not in SETS:
             raise InputError(f"the model needs {feature_set}'s features, which no sensor gives")
-        self._names, self._set = names, classic_set(feature_set) if feature_set in CLASSIC else None
-        self._classic = self._set.start() if self._set else None
+        self._own, self._set_name = FeatureStream(), feature_set
+        self._set = classic_set(feature_set) if feature_set in CLASSIC else None
+        self._past = Past(self._set.depth if self._set else 0)
+        self.select(names)
+
+    def select(self, names: Sequence[str]) -> None:
+        """The features that the model takes, in its order. One from an earlier release may take fewer."""
+        self._names = tuple(names)
+
+    def parts(self) -> dict[str, Part]:
+        own: dict[str, Part] = {"context": self._own, "clocks": self._own.clocks}
+        return own | ({self._set_name: self._past} if self._set else {})
 
     def extract(self, records: Records, details: Records | None) -> Features:
-        if self._set is None or self._classic is None:
-            return self.own.extract(records)
+        if self._set is None:
+            features = self._own.extract(records)
+            if self._names == stream.NAMES:
+                return features
+            return replace(features, inputs=features.values[[stream.ROW[name] for name in self._names]])
         had = self._set.available(-1 if details is None else int(details["source"].min(initial=FROM_PACKAGE)))
         if lacking := dict.fromkeys(name for name in map(column_of, self._names) if name not in had):
             raise InputError(
@@ -66,7 +76,7 @@ class InputStream:
                 "Zeek package (nidplug.log), or train the model on logs like these, or with --sensor"
             )
         assert details is not None
-        columns = self._classic(records, details)
+        columns = self._set.extract(self._past, records, details)
         inputs = np.stack(
             [
                 np.minimum(
@@ -76,4 +86,4 @@ class InputStream:
             ],
             dtype=np.float32,
         )
-        return replace(self.own.extract(records), inputs=inputs)
+        return replace(self._own.extract(records), inputs=inputs)

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.slots import digest
+from nidplug.base.stored import Snapshot, Stored
 from nidplug.features import per_flow
+from nidplug.features.clocks import Clocks
 from nidplug.features.context import STATISTICS, Context, Facts
 from nidplug.flows import ICMP, ICMP6, Records
 
@@ -29,19 +31,19 @@ class Features:
     values: NDArray[np.float32]
     """NAMES x flows, unscaled and never negative."""
     inputs: NDArray[np.float32]
-    """The model's features x flows: the same, unless it was trained on a classic set."""
+    """The model's features x flows: those that it names, from these or from a classic set."""
     sources: NDArray[np.int32]
     """The slot of each flow's source host."""
     new_source: NDArray[np.bool_]
     interim: NDArray[np.bool_]
+    clock: float
+    """The flows' own time, after these."""
+    evictions: int
+    """The context entries that these flows pushed out."""
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         column: NDArray[np.float32] = self.values[ROW[name]]
         return column
-
-    @property
-    def failed(self) -> NDArray[np.bool_]:
-        return _failed(self.values)
 
 
 def _failed(values: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -52,21 +54,31 @@ def _failed(values: NDArray[np.float32]) -> NDArray[np.bool_]:
 class FeatureStream:
     """Features of one sensor's flows. Any cut of the stream into batches gives the same values."""
 
+    version = 1
+
     def __init__(self, capacities: dict[str, int] = CAPACITIES) -> None:
         self._contexts = {key: Context(capacity) for key, capacity in capacities.items()}
+        self.clocks = Clocks()
 
     @property
     def evictions(self) -> int:
         return sum(context.slots.evictions for context in self._contexts.values())
 
-    def tables(self) -> dict[str, Records]:
+    def _tables(self) -> dict[str, Records]:
         return {
             f"{key}.{part}": table
             for key, context in self._contexts.items()
             for part, table in context.tables().items()
         }
 
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._tables())
+
+    def restore(self, stored: Stored) -> None:
+        stored.fill(self._tables())
+
     def extract(self, records: Records) -> Features:
+        evictions = self.evictions
         values = np.empty((len(NAMES), len(records)), np.float32)
         per_flow.describe(records, values[: len(per_flow.NAMES)])
 
@@ -78,6 +90,11 @@ class FeatureStream:
         src_port, proto = records["src_port"].astype(np.int64), records["proto"].astype(np.int64)
         port = proto << 16 | np.where((proto == ICMP) | (proto == ICMP6), src_port, records["dst_port"])
         src, dst = digest(*records["src"].T), digest(*records["dst"].T)
+        # The same address on another sensor or VLAN is another host.
+        clocks = self.clocks.assign(records)
+        if clocks.any() or records["segment"].any():
+            places = np.where(records["segment"] > 0, records["segment"], clocks)
+            src, dst = (np.where(places > 0, digest(host, places), host) for host in (src, dst))
         pair = digest(src, dst)
         subnet = (records["dst"][:, 0] ^ records["dst"][:, 1] >> 8).view(np.int64)
 
@@ -98,4 +115,5 @@ class FeatureStream:
         _, new_pair = roll("pair", pair, new_channel, src_port)
         roll("sweep", digest(src, port), new_channel, subnet)
         roll("target", None, new_pair, src_port)
-        return Features(values, values, *roll("source", src, new_pair, port), facts.interim)
+        sources = roll("source", src, new_pair, port)
+        return Features(values, values, *sources, facts.interim, self.clocks.time, self.evictions - evictions)

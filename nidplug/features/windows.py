@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import kernel
+from nidplug.base.stored import Snapshot, Stored
 from nidplug.features.stream import SOURCE_CAPACITY, Features
 
 LENGTH = 10
@@ -59,13 +60,25 @@ def alone(rows: NDArray[np.float32]) -> NDArray[np.float32]:
 class Windows:
     """Remembers each source's latest flows. A new host's window starts with rows of zeros."""
 
-    def __init__(self, width: int) -> None:
+    version = 1
+
+    def __init__(self, width: int, inputs_name: str = "") -> None:
+        """`inputs_name` tells which features and scaling the rows have."""
+        self._inputs_name = inputs_name
         # Position first: hosts that send one flow touch only a tenth of the pages.
         self._history = np.zeros((LENGTH, SOURCE_CAPACITY, width), np.uint16)
         self._counts = np.zeros(SOURCE_CAPACITY, np.int64)
 
-    def tables(self) -> dict[str, NDArray[Any]]:
+    def _tables(self) -> dict[str, NDArray[Any]]:
         return {"counts": self._counts, "history": self._history.reshape(LENGTH * SOURCE_CAPACITY, -1)}
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._tables(), {"inputs": self._inputs_name})
+
+    def restore(self, stored: Stored) -> None:
+        """Another model's rows are of no use, and ten flows fill a window again."""
+        if stored.notes["inputs"] == self._inputs_name:
+            stored.fill(self._tables())
 
     def clear(self) -> None:
         self._counts[:] = 0

@@ -6,14 +6,13 @@ import time
 class Budget:
     """Traffic made to sit in the screen's uncertain band must not stall the service.
 
-    The GLT may take most of each second, and a few seconds at once. Past that the screen decides, which is counted.
+    The GLT may take most of each second, and a few seconds at once. Past that the screen decides.
     """
 
     def __init__(self, share: float = 0.6, most_seconds: float = 5.0) -> None:
         self._share, self._most = share, most_seconds
         self._credit, self._counted_at = most_seconds, time.monotonic()
         self._seconds_each = 1e-5
-        self.shed = 0
 
     def grant(self, wanted: int) -> int:
         now = time.monotonic()
@@ -21,9 +20,7 @@ class Budget:
             min(self._credit + (now - self._counted_at) * self._share, self._most),
             now,
         )
-        granted = min(wanted, max(int(self._credit / self._seconds_each), 0))
-        self.shed += wanted - granted
-        return granted
+        return min(wanted, max(int(self._credit / self._seconds_each), 0))
 
     def spend(self, windows: int, seconds: float) -> None:
         self._credit -= seconds

@@ -1,18 +1,16 @@
-"""A model, loaded into an engine: features in, verdicts out."""
+"""A model, loaded into an engine: windows in, probabilities out."""
 
 import logging
-import time
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import kernel
 from nidplug.errors import ModelError
-from nidplug.features.stream import Features
-from nidplug.features.windows import Windows
-from nidplug.judges.budget import Budget
 from nidplug.model import Model
+from nidplug.settings import Settings
 from nidplug_engines.choose import open_engine
 from nidplug_engines.cpu import CpuScreen
 from nidplug_engines.engine import Checks, EngineError, Floats, verify
@@ -62,22 +60,22 @@ class Scorer:
 
     def __init__(self, model: Model, engine: str = "auto", screen: bool = True) -> None:
         self.model = model
-        self.flows = self.passed_on = 0
         try:
             self.engine = open_engine(engine, model.folder)
-            self._screen, checks = CpuScreen(model.folder), Checks.read(model.folder)
-            verify(self._screen, checks.windows[:, -1].copy(), checks.screen_probabilities)
+            self.screen, checks = CpuScreen(model.folder), Checks.read(model.folder)
+            verify(self.screen, checks.windows[:, -1].copy(), checks.screen_probabilities)
         except EngineError as error:
             raise ModelError(str(error)) from error
         self._may_change_engine, self._wants_screen = engine == "auto", screen
         log.info("model %s on the %s engine", model.name, self.engine.name)
 
-    def benign_without(self, features: Floats, masks: NDArray[np.bool_]) -> Floats:
-        """How benign the screen finds one flow, with each mask's features made typical in turn."""
-        if self.model.needs_details:  # the masks are of nidplug's own features, which this model doesn't see
-            return np.zeros(len(masks), np.float32)
-        row = self.model.scaling.apply(features[:, None].copy())
-        return self._screen.run(np.where(masks, np.array(self.model.typical, np.float32), row))[:, 0]
+    @classmethod
+    def of(cls, model: Model, settings: Settings) -> Self:
+        return cls(model, settings.engine, not settings.no_screen)
+
+    @property
+    def screens(self) -> bool:
+        return self._wants_screen and not self.engine.on_gpu
 
     def run(self, windows: Floats) -> Floats:
         try:
@@ -88,23 +86,3 @@ class Scorer:
             log.error("the %s engine failed, so going on with the cpu engine: %s", self.engine.name, error)
         self.engine = open_engine("cpu", self.model.folder)
         return self.engine.run(windows)
-
-    def judge(self, features: Features, windows: Windows, budget: Budget | None = None) -> Verdicts:
-        model = self.model
-        rows = model.scaling.apply(features.inputs)
-        if self.engine.on_gpu or not self._wants_screen:
-            wanted = np.ones(len(rows), np.bool_)
-            probabilities = np.empty((len(rows), len(model.classes)), np.float32)
-        else:
-            probabilities = self._screen.run(rows)
-            wanted = unsettled(probabilities, model.screen_band, model.threshold)
-            if budget:
-                asking = np.flatnonzero(wanted)
-                wanted[asking[budget.grant(len(asking)) :]] = False
-        gathered = windows.advance(features, rows, wanted)
-        started = time.monotonic()
-        probabilities[wanted] = self.run(gathered)
-        if budget:
-            budget.spend(len(gathered), time.monotonic() - started)
-        self.flows, self.passed_on = self.flows + len(rows), self.passed_on + len(gathered)
-        return decide(probabilities, model.threshold)

@@ -4,15 +4,18 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import zmq
 
 from nidplug.base.memory import give_back
 from nidplug.base.text import counted
-from nidplug.service.intakes.intake import Intake
-from nidplug.service.monitoring.status import STATUS_SECONDS, Status
-from nidplug.service.pipeline import Pipeline
+from nidplug.service.delivery import Delivery
+from nidplug.service.intakes.intake import Intake, Interrupted
+from nidplug.service.sensors import Sensors
+from nidplug.service.state.checkpoint import Checkpoint
+from nidplug.service.state.folders import Folders
 
 log = logging.getLogger(__name__)
 
@@ -24,73 +27,82 @@ TRIM_SECONDS = 30.0
 @dataclass
 class Chore:
     seconds: float
-    do: Callable[[], None]
+    do: Callable[[], object]
     due: float = 0.0
 
 
+@dataclass
 class Service:
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        intakes: Sequence[Intake],
-        chores: Sequence[Chore],
-        checkpoint_seconds: float,
-    ) -> None:
-        self._pipeline, self._intakes = pipeline, intakes
+    sensors: Sensors
+    intakes: Sequence[Intake]
+    delivery: Delivery
+    checkpoint: Checkpoint
+    folders: Folders
+    chores: Sequence[Chore]
+    checkpoint_seconds: float
+
+    def __post_init__(self) -> None:
         self._poller = zmq.Poller()
-        self._saved_state: tuple[float, int] | None = None
-        self._chores = [
-            *chores,
-            Chore(TICK_SECONDS, self._tick),
-            Chore(UPDATE_SECONDS, self._report_updates),
-            Chore(TRIM_SECONDS, give_back),
-            Chore(STATUS_SECONDS, Status(pipeline).tell, time.monotonic() + STATUS_SECONDS),
-            Chore(checkpoint_seconds, self._save, time.monotonic() + checkpoint_seconds),
-        ]
+        self._saved_at: tuple[float, int] | None = None
+        """When flows had last come, and how many alerts waited. None if the checkpoint is stale in any case."""
 
     def _tick(self) -> None:
-        self._poller, self._pipeline.vitals.ticked_at = zmq.Poller(), time.monotonic()
-        for intake in self._intakes:
+        self._poller, self.sensors.vitals.ticked_at = zmq.Poller(), time.monotonic()
+        for intake in self.intakes:
             intake.tick()
             for reader in intake.readers():
                 self._poller.register(reader, zmq.POLLIN)
-        if self._pipeline.checkpoint.wanted:
+        if self.folders.renew():
+            self._saved_at = None
+            self._save()
+        elif self.checkpoint.wanted:
             self._save()
 
-    def _report_updates(self) -> None:
-        detectors = [detector for intake in self._intakes for detector in intake.detectors()]
-        updates = [alert for detector in detectors for alert in detector.incidents.updates()]
-        self._pipeline.report(updates, retry=True)
+    def _update(self, stopping: bool = False) -> None:
+        if self.sensors.deliver_updates(stopping):
+            self._saved_at = None
 
-    def _save(self) -> None:
-        positions = {name: position for intake in self._intakes for name, position in intake.settle().items()}
-        self._report_updates()
-        state = self._pipeline.vitals.fed_at, self._pipeline.waiting
-        if state != self._saved_state:
-            self._pipeline.save(positions)
-            if not self._pipeline.checkpoint.failing:
-                self._saved_state = state
+    def _save(self, stopping: bool = False) -> None:
+        if self.folders.renew():
+            self._saved_at = None
+        positions = {key: position for intake in self.intakes for key, position in intake.flush().items()}
+        self._update(stopping)
+        state = self.sensors.vitals.fed_at, self.delivery.waiting
+        if state != self._saved_at:
+            # With the alerts that wait, since their flows won't be scored again.
+            self.checkpoint.save(positions, self.delivery.undelivered())
+            if not self.checkpoint.failing:
+                self._saved_at = state
+
+    def _serve(self, stop: threading.Event) -> None:
+        chores = [
+            Chore(TICK_SECONDS, self._tick),
+            *self.chores,
+            Chore(UPDATE_SECONDS, self._update),
+            Chore(TRIM_SECONDS, give_back),
+            Chore(self.checkpoint_seconds, self._save, time.monotonic() + self.checkpoint_seconds),
+        ]
+        busy = False
+        while not stop.is_set() and not all(intake.ended for intake in self.intakes):
+            for chore in chores:
+                if time.monotonic() >= chore.due:
+                    chore.do()
+                    chore.due = time.monotonic() + chore.seconds
+            idle = min(chore.due for chore in chores) - time.monotonic()
+            self._poller.poll(0 if busy else max(int(idle * 1000) + 1, 0))
+            busy = any([intake.serve() for intake in self.intakes])  # noqa: C419 - each gets its turn
 
     def run(self, stop: threading.Event) -> None:
-        busy = False
-        try:
-            self._pipeline.resume()
-            while not stop.is_set():
-                for chore in self._chores:
-                    if time.monotonic() >= chore.due:
-                        chore.do()
-                        chore.due = time.monotonic() + chore.seconds
-                idle = min(chore.due for chore in self._chores) - time.monotonic()
-                self._poller.poll(0 if busy else max(int(idle * 1000) + 1, 0))
-                busy = any([intake.serve() for intake in self._intakes])  # noqa: C419 - each gets its turn
-            self._save()
-        finally:
-            for intake in self._intakes:
-                intake.close()
-        if waiting := self._pipeline.waiting:
-            log.error("%s not written; a next run on the same --out tries again", counted(waiting, "alert"))
-        log.info(
-            "stopped: %s scored, %s",
-            counted(self._pipeline.flows, "flow"),
-            counted(self._pipeline.alerts, "alert"),
-        )
+        """Until `stop` is set, or every intake has ended."""
+        waiting, self.checkpoint.waiting = self.checkpoint.waiting, []
+        self.delivery.deliver(waiting)
+        with suppress(Interrupted):
+            self._serve(stop)
+            self._save(stopping=True)
+        if self.delivery.waiting:
+            log.error(
+                "%s not written; a next run with the same state tries again",
+                counted(self.delivery.waiting, "alert"),
+            )
+        flows, alerts = self.sensors.counts.flows, self.delivery.opened.total()
+        log.info("stopped: %s scored, %s", counted(flows, "flow"), counted(alerts, "alert"))

@@ -1,9 +1,11 @@
 """What every reader is handed: which columns to keep, and the account of what it leaves out."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nidplug.base.text import counted
+from nidplug.errors import InputError
 
 log = logging.getLogger(__name__)
 MOST_NAMED = 1000
@@ -17,6 +19,17 @@ class Reading:
     """Rows and files that should have held flows and didn't."""
     other_records: int = 0
     """Sound records of other logs, in a stream that mixes them."""
+    repeated: int = 0
+    """Flows that an earlier run had scored."""
+    bytes_read: int = 0
+    """Of files, as they lie on disk."""
+
+    def refuse_or_skip(self, refusals: Sequence[InputError], attempts: int) -> None:
+        """Unusable inputs are named and skipped, unless there was no other."""
+        for refusal in refusals[: attempts - 1]:
+            self.skip("skipped", str(refusal))
+        if refusals and len(refusals) == attempts:
+            raise refusals[-1]
 
     def skip(self, place: str, reason: str) -> None:
         self.skipped += 1

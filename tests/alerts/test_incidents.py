@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nidplug.alerts.site import Site
 
 from nidplug.alerts.alert import latest
 from nidplug.alerts.community_id import community_id
 from nidplug.alerts.incidents import Incidents
-from nidplug.alerts.site import Site
 from nidplug.errors import InputError
 from nidplug.features.stream import FeatureStream
 from nidplug.judges.scorer import Verdicts

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from nidplug.cluster.stitch import stitched
 
 from nidplug.cluster import client
 from nidplug.cluster.parts import DAY, Part, by_day
-from nidplug.cluster.stitch import stitched
 from nidplug.cluster.task import Notes, Outcome
 from nidplug.counts import Counts
 from tests.support.dask import cluster

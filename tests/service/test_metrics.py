@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from nidplug.alerts.site import Site
+from nidplug.service.pipeline import Pipeline
+
 from nidplug.judges.scorer import Verdicts
 from nidplug.model import BUILT_IN, Model
 from nidplug.service.monitoring.drift import Drift
 from nidplug.service.monitoring.health import problems
-from nidplug.service.pipeline import Pipeline
 from nidplug.service.state.checkpoint import Checkpoint
 from tests.service.test_link import BATCHES, linked
 from tests.support.logs import flows_of, row, save

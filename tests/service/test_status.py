@@ -1,8 +1,9 @@
 import time
 
 from nidplug.alerts.site import Site
-from nidplug.service.monitoring.status import Status
 from nidplug.service.pipeline import Pipeline
+
+from nidplug.service.monitoring.status import Status
 from nidplug.service.state.checkpoint import Checkpoint
 from tests.support.logs import flows_of, row
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nidplug.alerts.site import Site
+from nidplug.alerts.policy import Policy
 from nidplug.errors import InputError
 from nidplug.flows import Flows, Records
 from nidplug.judges.scorer import Scorer
@@ -90,7 +90,7 @@ def _judge(
         worse.append(f"it no longer knows {', '.join(lost)}; --from keeps a model's classes")
     model = replace(trained.model, metrics=figures | trained.model.metrics).write()
     rates = {
-        name: alert_rates(Scorer(m, "cpu"), _held_out_benign(real), Site()) for name, m in models.items()
+        name: alert_rates(Scorer(m, "cpu"), _held_out_benign(real), Policy()) for name, m in models.items()
     }
     write_report(model.folder / REPORT, model, outcomes, rates, worse)
     return model, worse

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.slots import digest
+from nidplug.base.stored import Snapshot, Stored
 from nidplug.flows import Records
 
 Columns = Mapping[str, NDArray[Any]]
@@ -19,8 +20,10 @@ class ClassicSet:
     """The data set's own, in its order."""
     needs: Mapping[str, int]
     """The least source (FROM_ZEEK and so on) that has a feature, where not every source does."""
-    start: Callable[[], Callable[[Records, Records], Columns]]
-    """Makes the function that takes a stream's records and details, batch after batch."""
+    depth: int
+    """How many earlier flows its features may look at."""
+    extract: Callable[["Past", Records, Records], Columns]
+    """Takes a stream's past, and its next records and their details."""
     vocabularies: Mapping[str, tuple[str, ...]]
     """A feature of words is computed as indices into these."""
     fractional: frozenset[str]
@@ -45,9 +48,21 @@ def host_keys(records: Records, side: str) -> NDArray[np.int64]:
 class Past:
     """The columns of a stream's last flows. Looks at open connections are judged, but never count for others."""
 
+    version = 1
+
     def __init__(self, depth: int) -> None:
         self._depth = depth
         self._columns: dict[str, NDArray[Any]] = {}
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._columns, {"flows": len(next(iter(self._columns.values()), ()))})
+
+    def restore(self, stored: Stored) -> None:
+        columns = {
+            name: np.zeros(stored.notes["flows"], rows.values.dtype) for name, rows in stored.tables.items()
+        }
+        stored.fill(columns)
+        self._columns = columns
 
     def before(self, columns: Columns, interim: NDArray[np.bool_]) -> tuple[Columns, NDArray[np.int64]]:
         """The past and the batch's finished flows as one, and for each flow how many of those precede it."""

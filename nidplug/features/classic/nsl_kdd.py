@@ -116,57 +116,53 @@ _ROW = np.dtype(
 )
 
 
-class _Stream:
-    def __init__(self) -> None:
-        self._past = Past(_DEPTH)
+def _extract(past: Past, records: Records, details: Records) -> Columns:
+    proto, own = records["proto"], np.empty((len(per_flow.NAMES), len(records)), np.float32)
+    per_flow.describe(records, own)
+    icmp = (proto == ICMP) | (proto == ICMP6)
+    kind = np.select([proto == TCP, proto == UDP, icmp], [0, 1, 2], 3)
+    service = _SERVICE[kind % 3, np.where(icmp, records["src_port"], records["dst_port"])] * (kind < 3)
+    service[(proto == ICMP) & (records["src_port"] == 3) & (records["dst_port"] == 1)] = _SERVICES.index(
+        "urh_i"
+    )
+    flag, dst = (
+        np.where(proto == TCP, _FLAG[records["state"]], _FLAGS.index("SF")),
+        host_keys(records, "dst"),
+    )
+    found = {name: details[name] for name in _FROM_PACKAGE} | {
+        "duration": np.floor(records["duration"]),
+        "protocol_type": kind,
+        "service": service,
+        "flag": flag,
+        "src_bytes": own[per_flow.NAMES.index("orig_payload")],
+        "dst_bytes": own[per_flow.NAMES.index("resp_payload")],
+        "land": (host_keys(records, "src") == dst) & (records["src_port"] == records["dst_port"]),
+    }
+    # In the data, a served HTTP request counts as logged in.
+    found["logged_in"] = np.maximum(found["logged_in"], details["response_body_len"] > 0)
 
-    def __call__(self, records: Records, details: Records) -> Columns:
-        proto, own = records["proto"], np.empty((len(per_flow.NAMES), len(records)), np.float32)
-        per_flow.describe(records, own)
-        icmp = (proto == ICMP) | (proto == ICMP6)
-        kind = np.select([proto == TCP, proto == UDP, icmp], [0, 1, 2], 3)
-        service = _SERVICE[kind % 3, np.where(icmp, records["src_port"], records["dst_port"])] * (kind < 3)
-        service[(proto == ICMP) & (records["src_port"] == 3) & (records["dst_port"] == 1)] = _SERVICES.index(
-            "urh_i"
-        )
-        flag, dst = (
-            np.where(proto == TCP, _FLAG[records["state"]], _FLAGS.index("SF")),
-            host_keys(records, "dst"),
-        )
-        found = {name: details[name] for name in _FROM_PACKAGE} | {
-            "duration": np.floor(records["duration"]),
-            "protocol_type": kind,
-            "service": service,
-            "flag": flag,
-            "src_bytes": own[per_flow.NAMES.index("orig_payload")],
-            "dst_bytes": own[per_flow.NAMES.index("resp_payload")],
-            "land": (host_keys(records, "src") == dst) & (records["src_port"] == records["dst_port"]),
-        }
-        # In the data, a served HTTP request counts as logged in.
-        found["logged_in"] = np.maximum(found["logged_in"], details["response_body_len"] > 0)
-
-        rows = np.zeros(len(records), _ROW)
-        rows["ts"], rows["end"], rows["src_port"] = (
-            records["ts"],
-            records["ts"] + records["duration"],
-            records["src_port"],
-        )
-        rows["syn_error"], rows["rej_error"], rows["key"], rows["other"] = (
-            _SYN_ERROR[flag],
-            _REJ_ERROR[flag],
-            dst,
-            service,
-        )
-        columns, preceding = self._past.before({"rows": rows}, records["interim"])
-        both = np.concatenate([columns["rows"], rows], dtype=_ROW)
-        both["key"] = np.unique(both["key"], return_inverse=True)[1]
-        for by_service in (False, True):
-            for prefix, seconds, last in (("", 2.0, _DEPTH), ("dst_host_", 0.0, 255)):
-                sums = np.empty((len(_SUMS), len(rows)), np.int64)
-                _sum_over_window(both[: -len(rows)], preceding, both[-len(rows) :], seconds, last, sums)
-                found |= _rates(prefix + "srv_" * by_service, by_service, dict(zip(_SUMS, sums, strict=True)))
-            both["key"], both["other"] = both["other"].copy(), both["key"].copy()
-        return found
+    rows = np.zeros(len(records), _ROW)
+    rows["ts"], rows["end"], rows["src_port"] = (
+        records["ts"],
+        records["ts"] + records["duration"],
+        records["src_port"],
+    )
+    rows["syn_error"], rows["rej_error"], rows["key"], rows["other"] = (
+        _SYN_ERROR[flag],
+        _REJ_ERROR[flag],
+        dst,
+        service,
+    )
+    columns, preceding = past.before({"rows": rows}, records["interim"])
+    both = np.concatenate([columns["rows"], rows], dtype=_ROW)
+    both["key"] = np.unique(both["key"], return_inverse=True)[1]
+    for by_service in (False, True):
+        for prefix, seconds, last in (("", 2.0, _DEPTH), ("dst_host_", 0.0, 255)):
+            sums = np.empty((len(_SUMS), len(rows)), np.int64)
+            _sum_over_window(both[: -len(rows)], preceding, both[-len(rows) :], seconds, last, sums)
+            found |= _rates(prefix + "srv_" * by_service, by_service, dict(zip(_SUMS, sums, strict=True)))
+        both["key"], both["other"] = both["other"].copy(), both["key"].copy()
+    return found
 
 
 def _rates(prefix: str, by_service: bool, sums: Columns) -> Columns:
@@ -188,7 +184,8 @@ def _rates(prefix: str, by_service: bool, sums: Columns) -> Columns:
 SET = ClassicSet(
     NAMES,
     dict.fromkeys(_FROM_PACKAGE, FROM_PACKAGE) | dict.fromkeys(_UNOBSERVED, FROM_NOWHERE),
-    _Stream,
+    _DEPTH,
+    _extract,
     {"protocol_type": ("tcp", "udp", "icmp", "other"), "service": _SERVICES, "flag": _FLAGS},
     frozenset(name for name in NAMES if name.endswith("_rate")),
 )

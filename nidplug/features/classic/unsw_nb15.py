@@ -95,54 +95,50 @@ def _state_and_ttl(
     return np.select(met, list(range(1, 7)), 0)
 
 
-class _Stream:
-    def __init__(self) -> None:
-        self._past = Past(_LAST)
+def _extract(past: Past, records: Records, details: Records) -> Columns:
+    proto, dur, answered = records["proto"], records["duration"], records["resp_pkts"] > 0
+    icmp = (proto == ICMP) | (proto == ICMP6)
+    cases = {
+        "ECO": icmp & np.isin(records["src_port"], (8, 128)),
+        "URH": icmp & (records["src_port"] == np.where(proto == ICMP, 3, 1)),
+        "CON": answered,
+    }
+    other = np.select(list(cases.values()), list(map(_STATES.index, cases)), _STATES.index("INT"))
+    found = {name: details[name] for name in (*_AS_READ, "ct_ftp_cmd", "service")}
+    found |= {"dur": dur, "proto": _PROTO[proto], "tcprtt": details["synack"] + details["ackdat"]}
+    found["state"] = np.where(proto == TCP, _TCP_STATE[records["state"]], other)
+    found["ct_state_ttl"] = _state_and_ttl(found["state"], details["sttl"], details["dttl"])
 
-    def __call__(self, records: Records, details: Records) -> Columns:
-        proto, dur, answered = records["proto"], records["duration"], records["resp_pkts"] > 0
-        icmp = (proto == ICMP) | (proto == ICMP6)
-        cases = {
-            "ECO": icmp & np.isin(records["src_port"], (8, 128)),
-            "URH": icmp & (records["src_port"] == np.where(proto == ICMP, 3, 1)),
-            "CON": answered,
-        }
-        other = np.select(list(cases.values()), list(map(_STATES.index, cases)), _STATES.index("INT"))
-        found = {name: details[name] for name in (*_AS_READ, "ct_ftp_cmd", "service")}
-        found |= {"dur": dur, "proto": _PROTO[proto], "tcprtt": details["synack"] + details["ackdat"]}
-        found["state"] = np.where(proto == TCP, _TCP_STATE[records["state"]], other)
-        found["ct_state_ttl"] = _state_and_ttl(found["state"], details["sttl"], details["dttl"])
+    per_second = np.divide(1, np.maximum(dur, 1e-6), out=np.zeros(len(dur)), where=dur > 0)
+    for side, way in (("s", "orig"), ("d", "resp")):
+        packets, size = (
+            records[f"{way}_pkts"].astype(np.float64),
+            records[f"{way}_ip_bytes"].astype(np.float64),
+        )
+        found[f"{side}pkts"], found[f"{side}bytes"] = packets, size
+        found[f"{side}mean"] = np.round(size / np.maximum(packets, 1))
+        found[f"{side}load"] = 8 * (size - size // np.maximum(packets, 1)) * per_second
+        found[f"{side}inpkt"] = np.where(packets > 1, 1000 * dur / np.maximum(packets - 1, 1), 0)
+        found[f"{side}win"] = np.minimum(details[f"{side}win"], 255)  # as in the data
+    found["rate"] = np.maximum(found["spkts"] + found["dpkts"] - 1, 0) * per_second
 
-        per_second = np.divide(1, np.maximum(dur, 1e-6), out=np.zeros(len(dur)), where=dur > 0)
-        for side, way in (("s", "orig"), ("d", "resp")):
-            packets, size = (
-                records[f"{way}_pkts"].astype(np.float64),
-                records[f"{way}_ip_bytes"].astype(np.float64),
-            )
-            found[f"{side}pkts"], found[f"{side}bytes"] = packets, size
-            found[f"{side}mean"] = np.round(size / np.maximum(packets, 1))
-            found[f"{side}load"] = 8 * (size - size // np.maximum(packets, 1)) * per_second
-            found[f"{side}inpkt"] = np.where(packets > 1, 1000 * dur / np.maximum(packets - 1, 1), 0)
-            found[f"{side}win"] = np.minimum(details[f"{side}win"], 255)  # as in the data
-        found["rate"] = np.maximum(found["spkts"] + found["dpkts"] - 1, 0) * per_second
-
-        src, dst = host_keys(records, "src"), host_keys(records, "dst")
-        found["is_sm_ips_ports"] = (src == dst) & (records["src_port"] == records["dst_port"])
-        keys = {
-            "ct_srv_src": digest(src, details["service"]),
-            "ct_srv_dst": digest(dst, details["service"]),
-            "ct_dst_ltm": dst,
-            "ct_src_ltm": src,
-            "ct_src_dport_ltm": digest(src, records["dst_port"]),
-            "ct_dst_sport_ltm": digest(dst, records["src_port"]),
-            "ct_dst_src_ltm": digest(src, dst),
-            "ct_flw_http_mthd": digest(src, dst) * (details["trans_depth"] > 0),
-        }
-        past, preceding = self._past.before(keys, records["interim"])
-        for name, key in keys.items():
-            found[name] = np.empty(len(records), np.int64)
-            _count_alike(past[name], preceding, key, found[name])
-        return found
+    src, dst = host_keys(records, "src"), host_keys(records, "dst")
+    found["is_sm_ips_ports"] = (src == dst) & (records["src_port"] == records["dst_port"])
+    keys = {
+        "ct_srv_src": digest(src, details["service"]),
+        "ct_srv_dst": digest(dst, details["service"]),
+        "ct_dst_ltm": dst,
+        "ct_src_ltm": src,
+        "ct_src_dport_ltm": digest(src, records["dst_port"]),
+        "ct_dst_sport_ltm": digest(dst, records["src_port"]),
+        "ct_dst_src_ltm": digest(src, dst),
+        "ct_flw_http_mthd": digest(src, dst) * (details["trans_depth"] > 0),
+    }
+    earlier, preceding = past.before(keys, records["interim"])
+    for name, key in keys.items():
+        found[name] = np.empty(len(records), np.int64)
+        _count_alike(earlier[name], preceding, key, found[name])
+    return found
 
 
 SET = ClassicSet(
@@ -152,7 +148,8 @@ SET = ClassicSet(
     )
     | dict.fromkeys(("sloss", "dloss"), FROM_ZEEK)
     | dict.fromkeys(("sjit", "djit", "stcpb", "dtcpb"), FROM_NOWHERE),
-    _Stream,
+    _LAST,
+    _extract,
     {"proto": (*_PROTOCOLS.values(), "unas"), "service": UNSW_SERVICES, "state": _STATES},
     frozenset(("dur", "rate", "sload", "dload", "sinpkt", "dinpkt", "tcprtt", "synack", "ackdat")),
     frozenset(("sttl", "dttl", "ct_state_ttl", "swin", "dwin")),

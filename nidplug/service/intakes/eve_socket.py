@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nidplug.detector import Detector
 from nidplug.errors import LinkError
 from nidplug.flows import Flows
-from nidplug.service.pipeline import Pipeline
+from nidplug.service.intakes.intake import Intake
+from nidplug.service.sensors import Sensors
 from nidplug.sources.follow.feed import IDLE_SECONDS, Feed
 
 log = logging.getLogger(__name__)
@@ -38,12 +38,12 @@ def _listen(path: Path) -> socket.socket:
     return listener
 
 
-class EveSocket:
+class EveSocket(Intake):
     """Threads drain the socket while the engine scores, since Suricata drops what the socket won't take at once."""
 
-    def __init__(self, pipeline: Pipeline, path: Path) -> None:
-        self._pipeline, self._path, self._listener = pipeline, path, _listen(path)
-        self._detector = pipeline.detector(f"socket {path.absolute()}")
+    def __init__(self, sensors: Sensors, path: Path, sensor_name: str) -> None:
+        self._sensors, self._path, self._listener = sensors, path, _listen(path)
+        self._sensor = sensors.open(sensor_name, f"socket {path.absolute()}")
         self._pieces: queue.Queue[tuple[Feed, bytes]] = queue.Queue(_MOST_PIECES)
         self._feeds: set[Feed] = set()
         self._wake, self._waker = socket.socketpair(type=socket.SOCK_DGRAM)
@@ -60,7 +60,7 @@ class EveSocket:
         self._pieces.put((feed, b""))
 
     def _score(self, batches: Iterable[Flows]) -> None:
-        self._pipeline.score(self._detector, batches, hurried=True)
+        self._sensors.score(self._sensor, batches, budgeted=True)
 
     def readers(self) -> Iterable[Any]:
         return [self._listener, self._wake]
@@ -74,12 +74,12 @@ class EveSocket:
         with suppress(BlockingIOError):
             client, _ = self._listener.accept()
             if len(self._feeds) < _MOST_CLIENTS:
-                feed = Feed(str(self._path), self._pipeline.reading)
+                feed = Feed(str(self._path), self._sensors.reading)
                 self._feeds.add(feed)
                 threading.Thread(target=self._drain, args=(client, feed), daemon=True).start()
             else:
                 client.close()
-                self._pipeline.reading.skip(str(self._path), f"refused a client past the {_MOST_CLIENTS}th")
+                self._sensors.reading.skip(str(self._path), f"refused a client past the {_MOST_CLIENTS}th")
         with suppress(BlockingIOError):
             while self._wake.recv(1):
                 pass
@@ -93,10 +93,7 @@ class EveSocket:
                 self._score(feed.close())
         return not self._pieces.empty()
 
-    def detectors(self) -> Iterable[Detector]:
-        return [self._detector]
-
-    def settle(self) -> dict[str, Any]:
+    def flush(self) -> dict[str, Any]:
         for _ in range(_MOST_PIECES // 128):
             self.serve()
         for feed in self._feeds:

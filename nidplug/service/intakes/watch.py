@@ -11,9 +11,10 @@ from typing import Any
 from watchdog import events
 from watchdog.observers import Observer
 
-from nidplug.detector import Detector
 from nidplug.flows import Flows
-from nidplug.service.pipeline import Pipeline
+from nidplug.service.intakes.intake import Intake
+from nidplug.service.sensors import Sensors
+from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.sources.follow.follower import Follower
 
 log = logging.getLogger(__name__)
@@ -21,15 +22,15 @@ log = logging.getLogger(__name__)
 _CHANGES = [events.FileModifiedEvent, events.FileCreatedEvent, events.FileMovedEvent, events.DirCreatedEvent]
 
 
-class Watch(events.FileSystemEventHandler):
+class Watch(Intake, events.FileSystemEventHandler):
     """Events only hasten a look. One is taken at every tick anyway, since NFS and links give no events."""
 
-    def __init__(self, pipeline: Pipeline, path: Path) -> None:
-        self._pipeline, self._name = pipeline, f"watch {path.absolute()}"
-        self._follower = Follower(path.absolute(), pipeline.reading)
-        if saved := pipeline.checkpoint.positions.get(self._name):
+    def __init__(self, sensors: Sensors, checkpoint: Checkpoint, path: Path, sensor_name: str) -> None:
+        self._sensors, self._key = sensors, f"watch {path.absolute()}"
+        self._follower = Follower(path.absolute(), sensors.reading)
+        if saved := checkpoint.positions.get(self._key):
             self._follower.restore(saved)
-        self._detector = pipeline.detector(self._name)
+        self._sensor = sensors.open(sensor_name, self._key)
         self._wake, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._observer = Observer()
         self._observer.start()
@@ -68,15 +69,12 @@ class Watch(events.FileSystemEventHandler):
         if batches is None:
             self._reading = None
         else:
-            self._pipeline.score(self._detector, batches)
+            self._sensors.score(self._sensor, batches)
         return batches is not None
 
-    def detectors(self) -> Iterable[Detector]:
-        return [self._detector]
-
-    def settle(self) -> dict[str, Any]:
-        self._pipeline.score(self._detector, self._follower.flush())
-        return {self._name: self._follower.state()}
+    def flush(self) -> dict[str, Any]:
+        self._sensors.score(self._sensor, self._follower.flush())
+        return {self._key: self._follower.state()}
 
     def close(self) -> None:
         self._observer.stop()

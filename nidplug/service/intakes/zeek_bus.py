@@ -2,17 +2,20 @@
 
 import itertools
 import logging
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nidplug.base.text import counted
-from nidplug.detector import Detector
+from nidplug.errors import OutputError
 from nidplug.link import protocol
 from nidplug.link.broker import MalformedEvent
 from nidplug.link.bus import Bus
 from nidplug.link.protocol import Batch, Session
-from nidplug.service.pipeline import Pipeline
-from nidplug.service.state.journal import Journal
+from nidplug.sensor import Sensor
+from nidplug.service.intakes.intake import Interrupted
+from nidplug.service.sensors import Sensors
+from nidplug.service.state.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -21,37 +24,49 @@ MOST_SESSIONS = 4096
 _MOST_MESSAGES = 256  # in one turn; above what Zeek keeps in flight, so its repeats never pile up
 
 
-class Sensors:
-    """A live sensor's workers share one context. Each run of `zeek -r` has its own."""
+class ZeekBus:
+    """A live Zeek's workers are one sensor. Each run of `zeek -r` is another."""
 
-    def __init__(self, name: str, bus: Bus, pipeline: Pipeline, engine_id: str) -> None:
-        self.bus, self.name = bus, name
-        self._pipeline, self._heartbeat = pipeline, protocol.heartbeat(engine_id)
-        saved = pipeline.checkpoint.positions.get(self.name, {})
+    def __init__(
+        self, key: str, bus: Bus, sensors: Sensors, checkpoint: Checkpoint, sensor_name: str, engine_id: str
+    ) -> None:
+        self.bus, self._key, self._sensors, self._sensor_name = bus, key, sensors, sensor_name
+        self._heartbeat = protocol.heartbeat(engine_id)
+        saved = checkpoint.positions.get(key, {})
         self._sessions = {node: Session(node, False, **state) for node, state in saved.items()}
-        self.detectors: dict[str | None, Detector] = {}
-        """By offline session; under None, the live sensor's."""
-        self._journal = pipeline.checkpoint.journal(self.name) if bus.endpoints else None
-        if self._journal:
-            try:
-                self._replay(self._journal)
-            except Exception as error:  # noqa: BLE001 - else what ended the last run would end every later one
-                log.error("going on without the rest of the journal, which can't be scored: %r", error)
-                self._journal.clear()
         self._away = set(self._sessions)
+        self._by_owner: dict[str | None, Sensor] = {}
+        """By offline session; under None, the live Zeek's."""
+        self._journal = checkpoint.journal(key) if bus.endpoints else None
 
-    def _replay(self, journal: Journal) -> None:
-        """Turn by turn, so that each alert falls to the same node and batch as before."""
-        before = self._pipeline.flows
-        for events, ended in journal.turns():
-            taken = []
-            for batch in map(Batch.of_event, events):
-                if session := self._session(batch):
-                    session.taken = max(session.taken, batch.number - 1)  # the checkpoint may be gone
-                    taken += [(session, batch)] * session.accept(batch)
-            self._score(taken, hurried=False, again=ended)
-        if flows := self._pipeline.flows - before:
+    def replay(self, stop: threading.Event) -> None:
+        """Scores the journal again, turn by turn, so that each alert falls to the same node and batch as before."""
+        if not self._journal:
+            return
+        before = self._sensors.counts.flows
+        try:
+            for events, ended in self._journal.turns():
+                if stop.is_set():
+                    log.info("stopping in mid-journal, which the next start goes through again")
+                    raise Interrupted
+                self._score(self._accept(map(Batch.of_event, events)), budgeted=False, replayed=ended)
+        except (Interrupted, OutputError):
+            raise
+        except Exception as error:  # noqa: BLE001 - else what ended the last run would end every later one
+            log.error("going on without the rest of the journal, which can't be scored: %r", error)
+            self._journal.clear()
+        self._away = set(self._sessions)
+        if flows := self._sensors.counts.flows - before:
             log.info("went through the %s since the checkpoint again", counted(flows, "flow"))
+
+    def _accept(self, batches: Iterable[Batch]) -> list[tuple[Session, Batch]]:
+        taken = []
+        for batch in batches:
+            if session := self._session(batch):
+                session.taken = max(session.taken, batch.number - 1)  # the checkpoint may be gone
+                if session.accept(batch):
+                    taken.append((session, batch))
+        return taken
 
     def state(self) -> dict[str, Any]:
         return {name: session.state() for name, session in self._sessions.items() if not session.offline}
@@ -75,7 +90,7 @@ class Sensors:
             try:
                 batch = Batch.decode(frames)
             except MalformedEvent as error:
-                self._pipeline.reading.skip(self.bus.name, f"dropped a message, because {error}")
+                self._sensors.reading.skip(self.bus.name, f"dropped a message, because {error}")
                 continue
             if session := self._session(batch):
                 heard[session.name] = session
@@ -85,7 +100,7 @@ class Sensors:
 
         if self._journal and live:
             self._journal.add(live)
-        self._score(taken, hurried=True, again=False)
+        self._score(taken, budgeted=True, replayed=False)
         if self._journal and live:
             self._journal.end_turn()
         self._away -= heard.keys()
@@ -102,23 +117,24 @@ class Sensors:
             elif not subscribed and (gone := self._sessions.get(topic.removeprefix(protocol.ANSWERS_TOPIC))):
                 self._leave(gone)
 
-    def _score(self, taken: Sequence[tuple[Session, Batch]], hurried: bool, again: bool) -> None:
-        pipeline = self._pipeline
+    def _score(self, taken: Sequence[tuple[Session, Batch]], budgeted: bool, replayed: bool) -> None:
         for (owner, _), run in itertools.groupby(taken, lambda entry: (_owner(entry[0]), entry[1].columns)):
             sessions, batches = zip(*run, strict=True)
-            flows = protocol.parse(batches, pipeline.reading)
+            flows = protocol.parse(batches, self._sensors.reading)
             # One node raises each notice: the one whose batch came last.
             sessions[-1].hand_over(
-                pipeline.score(self.detectors[owner], flows, hurried and owner is None, again)
+                self._sensors.score(self._by_owner[owner], flows, budgeted and owner is None, replayed)
             )
 
     def _session(self, batch: Batch) -> Session | None:
         offline = batch.offline or self.bus.endpoints is None
         session = self._sessions.pop(batch.session, None) or Session(batch.session, offline)
-        if _owner(session) not in self.detectors:
-            if session.offline and len(self.detectors) >= MOST_OFFLINE_RUNS:
+        if _owner(session) not in self._by_owner:
+            if session.offline and len(self._by_owner) >= MOST_OFFLINE_RUNS:
                 return None  # unanswered, it waits for its turn
-            self.detectors[_owner(session)] = self._pipeline.detector(None if session.offline else self.name)
+            self._by_owner[_owner(session)] = self._sensors.open(
+                self._sensor_name, None if session.offline else self._key
+            )
         if not session.heard:
             session.heard = True
             log.info("%s Zeek joined: %s", "an offline" if session.offline else "a live", session.name)
@@ -127,7 +143,7 @@ class Sensors:
             self._leave(self._sessions.pop(next(iter(self._sessions))))
         if batch.dropped > session.dropped:
             log.warning("Zeek %s dropped %s unscored so far", session.name, counted(batch.dropped, "flow"))
-            self._pipeline.vitals.dropped_by_zeek += batch.dropped - session.dropped
+            self._by_owner[_owner(session)].counts.dropped_by_zeek += batch.dropped - session.dropped
             session.dropped = batch.dropped
         return session
 
@@ -135,12 +151,12 @@ class Sensors:
         # A live node may only have lost the link. Its numbers are kept, so that no repeat counts twice.
         if session.offline:
             self._sessions.pop(session.name, None)
-            detector = self.detectors.pop(session.name)
-            self._pipeline.report(detector.incidents.updates())
+            sensor = self._by_owner.pop(session.name)
+            self._sensors.close(sensor)
             log.info(
                 "an offline run ended: %s scored, %d flagged",
-                counted(detector.flows, "flow"),
-                detector.flagged,
+                counted(sensor.counts.flows, "flow"),
+                sensor.counts.flagged,
             )
         else:
             self._away.add(session.name)

@@ -2,27 +2,38 @@
 
 import logging
 import secrets
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nidplug.detector import Detector
 from nidplug.errors import LinkError
 from nidplug.link.bus import REFUSED, Bus
 from nidplug.link.finders import Finder
 from nidplug.link.protocol import FLOWS_TOPIC
-from nidplug.service.intakes.zeek_bus import Sensors
-from nidplug.service.pipeline import Pipeline
+from nidplug.service.intakes.intake import Intake
+from nidplug.service.intakes.zeek_bus import ZeekBus
+from nidplug.service.sensors import Sensors
+from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-class ZeekLink:
-    def __init__(self, pipeline: Pipeline, finders: Mapping[str, Finder], settings: Settings) -> None:
-        self._pipeline, self._finders = pipeline, finders
+class ZeekLink(Intake):
+    def __init__(
+        self,
+        sensors: Sensors,
+        checkpoint: Checkpoint,
+        finders: Mapping[str, Finder],
+        settings: Settings,
+        sensor_name: str,
+        stop: threading.Event,
+    ) -> None:
+        self._sensors, self._checkpoint, self._finders = sensors, checkpoint, finders
+        self._sensor_name, self._stop = sensor_name, stop
         self._engine_id = secrets.token_hex(8)
         self._topic = FLOWS_TOPIC + self._engine_id
-        self._sensors: dict[str, Sensors] = {}
+        self._buses: dict[str, ZeekBus] = {}
         self._told: set[str] = set()
         if settings.offline_port:
             try:
@@ -31,11 +42,14 @@ class ZeekLink:
                 log.warning("%s. Runs of `zeek -r` won't reach this engine; see --offline-port", error)
 
     def _add(self, name: str, bus: Bus) -> None:
-        if old := self._sensors.get(name):
+        if old := self._buses.get(name):
             old.bus.close()
             old.bus = bus
         else:
-            self._sensors[name] = Sensors(name, bus, self._pipeline, self._engine_id)
+            self._buses[name] = ZeekBus(
+                name, bus, self._sensors, self._checkpoint, self._sensor_name, self._engine_id
+            )
+            self._buses[name].replay(self._stop)
         self._tell(
             logging.INFO, f"waiting for {'a live Zeek' if bus.endpoints else '`zeek -r`'} at {bus.name}"
         )
@@ -51,36 +65,33 @@ class ZeekLink:
         except LinkError as error:
             self._tell(logging.WARNING, str(error))
             return
-        bus = self._sensors[name].bus if name in self._sensors else None
+        bus = self._buses[name].bus if name in self._buses else None
         fault = bus and bus.fault()
         if bus and fault == REFUSED:
             self._tell(logging.WARNING, f"{bus.name} refused the handshake: are the CURVE keys Zeek's?")
         elif bus and fault:
-            self._pipeline.reading.skip(bus.name, "dropped a message over 16 MiB, and is connecting afresh")
+            self._sensors.reading.skip(bus.name, "dropped a message over 16 MiB, and is connecting afresh")
         if endpoints and (fault or bus is None or bus.endpoints != endpoints):
             self._add(name, Bus.joining(endpoints, self._topic))
 
     def readers(self) -> Iterable[Any]:
-        return [socket for sensors in self._sensors.values() for socket in sensors.bus.sockets]
+        return [socket for served in self._buses.values() for socket in served.bus.sockets]
 
     def tick(self) -> None:
         for name, finder in self._finders.items():
             self._look(name, finder)
-        for sensors in self._sensors.values():
-            sensors.beat()
+        for served in self._buses.values():
+            served.beat()
 
     def serve(self) -> bool:
-        for sensors in self._sensors.values():
-            sensors.serve()
+        for served in self._buses.values():
+            served.serve()
         return False
 
-    def detectors(self) -> Iterable[Detector]:
-        return [detector for sensors in self._sensors.values() for detector in sensors.detectors.values()]
-
-    def settle(self) -> dict[str, Any]:
+    def flush(self) -> dict[str, Any]:
         self.serve()
-        return {name: sensors.state() for name, sensors in self._sensors.items() if name in self._finders}
+        return {name: served.state() for name, served in self._buses.items() if name in self._finders}
 
     def close(self) -> None:
-        for sensors in self._sensors.values():
-            sensors.close()
+        for served in self._buses.values():
+            served.close()

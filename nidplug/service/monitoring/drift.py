@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nidplug.features.stream import Features
-from nidplug.features.windows import Windows
-from nidplug.judges.budget import Budget
-from nidplug.judges.scorer import Scorer, Verdicts
+from nidplug.judges.scorer import Verdicts
 from nidplug.model import Model
 from nidplug_engines.engine import Floats
 
@@ -51,15 +48,3 @@ class Drift:
         beyond = ((logs < low - _ROUNDING) | (logs > high + _ROUNDING)).any(axis=1)
         shifts = np.median(model.scaling.apply(values), axis=0) - np.array(model.typical)
         return Reading(dict(zip(model.features, shifts.round(3).tolist(), strict=True)), float(beyond.mean()))
-
-
-class SamplingScorer(Scorer):
-    """Drift is from one model's training data, so it starts afresh with each scorer."""
-
-    drift: Drift | None = None
-
-    def judge(self, features: Features, windows: Windows, budget: Budget | None = None) -> Verdicts:
-        verdicts = super().judge(features, windows, budget)
-        self.drift = self.drift or Drift(self.model)
-        self.drift.add(features.inputs, verdicts)
-        return verdicts

@@ -15,10 +15,8 @@ from prometheus_client.registry import Collector
 
 from nidplug.base.text import printable
 from nidplug.errors import OutputError
-from nidplug.service.monitoring.drift import SamplingScorer
-from nidplug.service.monitoring.health import problems
-from nidplug.service.pipeline import Pipeline
-from nidplug.sinks.remote.outbox import Outbox
+from nidplug.service.monitoring.drift import Drift
+from nidplug.service.monitoring.health import Health
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -33,26 +31,26 @@ def _by(
 
 
 class _Metrics(Collector):
-    def __init__(self, pipeline: Pipeline, outbox: Outbox | None) -> None:
-        self._pipeline, self._outbox, self._version = pipeline, outbox, version("nidplug")
+    def __init__(self, health: Health) -> None:
+        self._health, self._sensors, self._version = health, health.sensors, version("nidplug")
 
     def collect(self) -> Iterator[Metric]:
         yield from self._flows()
         yield from self._alerts()
         yield from self._model()
-        healthy = not problems(self._pipeline, self._outbox)
+        healthy = not self._health.problems()
         yield Gauge("nidplug_healthy", "1 if the health check passes.", healthy)
 
     def _flows(self) -> Iterator[Metric]:
-        pipeline, vitals = self._pipeline, self._pipeline.vitals
+        counts, vitals = self._sensors.counts, self._sensors.vitals
         for name, about, count in (
-            ("flows", "Flows scored.", pipeline.flows),
-            ("flagged_flows", "Flows judged an attack.", vitals.flagged),
-            ("glt_flows", "Flows that went through the GLT.", vitals.passed_on),
-            ("shed_flows", "Unclear flows left to the screen, for want of time.", pipeline.budget.shed),
-            ("zeek_dropped_flows", "Flows that Zeek dropped from its backlog.", vitals.dropped_by_zeek),
-            ("skipped", "Rows, files and messages that could not be used.", pipeline.reading.skipped),
-            ("evictions", "Context entries pushed out by newer ones.", vitals.evictions),
+            ("flows", "Flows scored.", counts.flows),
+            ("flagged_flows", "Flows judged an attack.", counts.flagged),
+            ("glt_flows", "Flows that went through the GLT.", counts.passed_on),
+            ("shed_flows", "Unclear flows left to the screen, for want of time.", counts.shed),
+            ("zeek_dropped_flows", "Flows that Zeek dropped from its backlog.", counts.dropped_by_zeek),
+            ("skipped", "Rows, files and messages that could not be used.", self._sensors.reading.skipped),
+            ("evictions", "Context entries pushed out by newer ones.", counts.evictions),
         ):
             yield Counter(f"nidplug_{name}", about, count)
         yield Gauge("nidplug_idle_seconds", "Time since the last flow.", time.monotonic() - vitals.fed_at)
@@ -60,13 +58,16 @@ class _Metrics(Collector):
         yield _by("source", Gauge, "nidplug_lag_seconds", about, vitals.lags.copy())
 
     def _alerts(self) -> Iterator[Metric]:
-        vitals = self._pipeline.vitals
+        delivery, counts = self._health.delivery, self._sensors.counts
+        evicted = {"true": counts.evicted_alerts, "false": counts.evicted_unalerted}
+        about = "Incidents that were ended early for want of memory."
+        yield _by("alerted", Counter, "nidplug_evicted_incidents", about, evicted)
         raised = Counter("nidplug_alerts", "Incidents opened.", labels=["label", "severity"])
-        for labels, count in dict(vitals.alerts).items():
+        for labels, count in dict(delivery.opened).items():
             raised.add_metric(labels, count)
         yield raised
-        waiting, dropped = {"files": self._pipeline.waiting}, {"files": vitals.dropped_alerts}
-        if outbox := self._outbox:
+        waiting, dropped = {"files": delivery.waiting}, {"files": delivery.dropped}
+        if outbox := self._health.outbox:
             dropped |= {courier.name: courier.refused for courier in outbox.couriers}
             dropped["spool"] = outbox.spool.dropped
             with suppress(OutputError):  # the rest matters most when the disk fails
@@ -82,12 +83,12 @@ class _Metrics(Collector):
         )
 
     def _model(self) -> Iterator[Metric]:
-        scorer, vitals = self._pipeline.scorer, self._pipeline.vitals
+        scorer, vitals = self._sensors.scorer, self._sensors.vitals
         names = {"version": self._version, "engine": scorer.engine.name, "model": scorer.model.name}
         yield Info("nidplug", "What is scoring now.", names)
         reloads = {"done": vitals.reloads, "refused": vitals.failed_reloads}
         yield _by("result", Counter, "nidplug_model_reloads", "Changes of the model folder.", reloads)
-        if isinstance(scorer, SamplingScorer) and scorer.drift and (reading := scorer.drift.read()):
+        if (drift := self._sensors.drift) and (reading := drift.read()):
             about = "A feature's recent benign median less that of training, as a share of its range."
             yield _by("feature", Gauge, "nidplug_feature_drift", about, reading.shifts)
             mean = fmean(map(abs, reading.shifts.values()))
@@ -96,11 +97,12 @@ class _Metrics(Collector):
             yield Gauge("nidplug_out_of_range_ratio", about, reading.out_of_range)
 
 
-def registry_of(pipeline: Pipeline, outbox: Outbox | None) -> CollectorRegistry:
+def registry_of(health: Health) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_Metrics(pipeline, outbox))
+    registry.register(_Metrics(health))
     ProcessCollector(registry=registry)
     about = "From a parsed batch of flows to its verdicts and incidents."
     latency = Histogram("nidplug_batch_seconds", about, registry=registry, buckets=_BUCKETS)
-    pipeline.vitals.time_batch = latency.observe
+    health.sensors.vitals.time_batch = latency.observe
+    health.sensors.drift = Drift(health.sensors.scorer.model)
     return registry

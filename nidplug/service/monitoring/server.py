@@ -13,10 +13,8 @@ from prometheus_client import MetricsHandler
 
 from nidplug.base.text import printable
 from nidplug.errors import OutputError
-from nidplug.service.monitoring.health import problems
+from nidplug.service.monitoring.health import Health
 from nidplug.service.monitoring.metrics import registry_of
-from nidplug.service.pipeline import Pipeline
-from nidplug.sinks.remote.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +28,11 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def monitor(port: int, pipeline: Pipeline, outbox: Outbox | None) -> Iterator[None]:
+def serve_metrics(port: int, health: Health) -> Iterator[None]:
     """In threads of its own, so that a stalled loop can still be told of."""
 
     class Handler(MetricsHandler):
-        registry, timeout = registry_of(pipeline, outbox), 10
+        registry, timeout = registry_of(health), 10
 
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
@@ -42,7 +40,7 @@ def monitor(port: int, pipeline: Pipeline, outbox: Outbox | None) -> Iterator[No
                 super().do_GET()
             elif path != "/health":
                 self._say(HTTPStatus.NOT_FOUND, ["try /metrics or /health"])
-            elif found := problems(pipeline, outbox):
+            elif found := health.problems():
                 self._say(HTTPStatus.SERVICE_UNAVAILABLE, found)
             else:
                 self._say(HTTPStatus.OK, ["ok"])

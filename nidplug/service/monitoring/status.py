@@ -3,7 +3,9 @@
 import logging
 
 from nidplug.base.text import counted
-from nidplug.service.pipeline import Pipeline
+from nidplug.counts import Counts
+from nidplug.service.delivery import Delivery
+from nidplug.service.sensors import Sensors
 
 log = logging.getLogger(__name__)
 
@@ -11,25 +13,25 @@ STATUS_SECONDS = 300.0
 
 
 class Status:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._told = (0, 0, 0, 0, 0)
+    def __init__(self, sensors: Sensors, delivery: Delivery) -> None:
+        self._sensors, self._delivery = sensors, delivery
+        self._told = Counts(), 0, 0
 
     def tell(self) -> None:
         """Of the time since the last call."""
-        pipeline = self._pipeline
-        evictions = pipeline.vitals.evictions
-        totals = (pipeline.flows, pipeline.alerts, pipeline.reading.skipped, evictions, pipeline.budget.shed)
-        flows, alerts, skipped, evicted, shed = (
-            now - then for now, then in zip(totals, self._told, strict=True)
-        )
-        self._told, period = totals, f"in the last {STATUS_SECONDS / 60:.0f} min"
-        if flows:
-            troubles = f"{skipped:,} places skipped, {evicted:,} evictions"
-            log.info(f"{period}: {counted(flows, 'flow')}, {counted(alerts, 'alert')}, {troubles}")
-            for problem in pipeline.vitals.late():
+        now = self._sensors.counts, self._delivery.opened.total(), self._sensors.reading.skipped
+        counts, alerts, skipped = now[0] - self._told[0], now[1] - self._told[1], now[2] - self._told[2]
+        self._told, period = now, f"in the last {STATUS_SECONDS / 60:.0f} min"
+        if counts.flows:
+            troubles = f"{skipped:,} places skipped, {counts.evictions:,} evictions"
+            log.info(f"{period}: {counted(counts.flows, 'flow')}, {counted(alerts, 'alert')}, {troubles}")
+            for problem in self._sensors.vitals.late():
                 log.warning("%s", problem)
         else:
             log.warning(f"no flows {period}: is the sensor running?")
-        if shed:
-            log.warning(f"the GLT was over its budget, so the screen decided {counted(shed, 'unclear flow')}")
+        if counts.shed:
+            log.warning(
+                f"the GLT was over its budget, so the screen decided {counted(counts.shed, 'unclear flow')}"
+            )
+        if counts.evicted:
+            log.warning(f"{period}: {counts.evicted}")

@@ -1,7 +1,6 @@
-"""What the service counts about itself, for the status line, the metrics and the health check."""
+"""When the service last did its work, for the status line, the metrics and the health check."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,15 +14,8 @@ SILENT_SECONDS = 300.0
 class Vitals:
     """Written by the loop alone. Other threads copy a dict before they walk it."""
 
-    flagged: int = 0
-    passed_on: int = 0
-    evictions: int = 0
-    dropped_by_zeek: int = 0
-    dropped_alerts: int = 0
     reloads: int = 0
     failed_reloads: int = 0
-    alerts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """By label and severity."""
     ticked_at: float = field(default_factory=time.monotonic)
     fed_at: float = field(default_factory=time.monotonic)
     lags: dict[str, float] = field(default_factory=dict)
@@ -33,7 +25,12 @@ class Vitals:
     time_batch: Callable[[float], None] = lambda _: None
     _newest: dict[str, float] = field(default_factory=dict)
 
-    def note_lag(self, source: str, flows: Flows) -> None:
+    def note_batch(self, source: str | None, flows: Flows, started: float) -> None:
+        """A capture file has no `source`, since its flows are old by nature."""
+        self.fed_at = time.monotonic()
+        self.time_batch(self.fed_at - started)
+        if source is None:
+            return
         now, end = time.time(), float((flows.records["ts"] + flows.records["duration"]).max())
         # One flow dated next year must not hide all lag until then.
         self._newest[source] = max(self._newest.get(source, 0.0), min(end, now))

@@ -1,47 +1,52 @@
-"""What the service keeps over a restart: file positions, context, windows and open incidents."""
+"""What is kept over a restart: file positions, each sensor's parts, and alerts that an output has yet to take."""
 
 import hashlib
-import json
 import logging
-import os
-import zipfile
-import zlib
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import msgspec
 from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert
-from nidplug.detector import Detector
+from nidplug.base.stored import Part, Rows, Stored
 from nidplug.errors import OutputError
+from nidplug.service.state.archive import DAMAGE, read_archive, write_archive
 from nidplug.service.state.journal import Journal
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 NAME = "nidplug.checkpoint"
-_PIECE_BYTES = 1 << 20
-_DAMAGE = (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
+SCORED = "score "
+"""Starts the key of a sensor that `score` keeps. `run` leaves those as they are."""
 
 
-def _rows_in_use(table: NDArray[Any]) -> NDArray[np.intp]:
-    return np.flatnonzero(table.reshape(len(table), -1).view(np.uint16).max(axis=1))
+class _PartAbout(msgspec.Struct):
+    version: int
+    prefix: str
+    """Of its tables' names in the archive."""
+    notes: dict[str, Any]
 
 
-def _add(archive: zipfile.ZipFile, name: str, table: NDArray[Any], rows: NDArray[np.intp] | None) -> None:
-    """As `np.savez` would add these rows, but a piece at a time: a copy of full tables takes 100 MB."""
-    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-        if rows is None:
-            np.lib.format.write_array(member, table, allow_pickle=False)
-            return
-        header = np.lib.format.header_data_from_array_1_0(table) | {"shape": (len(rows), *table.shape[1:])}
-        np.lib.format.write_array_header_1_0(member, header)
-        step = max(_PIECE_BYTES // table[:1].nbytes, 1)
-        for start in range(0, len(rows), step):
-            member.write(table[rows[start : start + step]].tobytes())
+class _About(msgspec.Struct):
+    positions: dict[str, Any]
+    sensors: dict[str, dict[str, _PartAbout]]
+    waiting: list[str] = []
+    format: int = FORMAT
+
+
+def _from_format_1(about: dict[str, Any]) -> dict[str, Any]:
+    """It had three parts for each sensor, with no versions, and one set of notes for them all."""
+    sensors = {
+        name: {
+            part: {"version": 1, "prefix": f"{notes['key']}.{part}.", "notes": notes}
+            for part in ("context", "windows", "incidents")
+        }
+        for name, notes in about["detectors"].items()
+    }
+    return about | {"sensors": sensors}
 
 
 class Checkpoint:
@@ -52,9 +57,9 @@ class Checkpoint:
         self.failing = False
         self.positions: dict[str, Any] = {}
         self.waiting: list[Alert] = []
-        """Alerts that an output had yet to take."""
-        self._notes: dict[str, Any] = {}
-        self._arrays: dict[str, NDArray[Any]] = {}
+        self._unclaimed: dict[str, dict[str, Stored]] = {}
+        """The parts of sensors that haven't turned up yet."""
+        self._kept: dict[str, Callable[[], Mapping[str, Part]]] = {}
         self._journals: list[Journal] = []
         if self._path and self._path.exists():
             self._read(self._path)
@@ -62,29 +67,40 @@ class Checkpoint:
     def _read(self, path: Path) -> None:
         with path.open("rb") as file:  # a file that may not be read is not damaged
             try:
-                with np.load(file, allow_pickle=False) as stored:
-                    about = json.loads(stored["about"].tobytes())
-                    if about["format"] > FORMAT:
-                        raise OutputError(f"{path} is from a newer nidplug: upgrade, or move it away")
-                    arrays = {name: stored[name] for name in stored.files if name != "about"}
-                waiting = list(map(Alert.restored, about.get("waiting", ())))
-                self.positions, self._notes = about["positions"], about["detectors"]
-                self._arrays, self.waiting = arrays, waiting
-                log.info("resuming from %s", path)
-            except _DAMAGE as error:
+                notes, tables = read_archive(file)
+                if notes["format"] > FORMAT:
+                    raise self._too_new()
+                about = msgspec.convert(_from_format_1(notes) if notes["format"] == 1 else notes, _About)
+                waiting = list(map(Alert.restored, about.waiting))
+            except DAMAGE as error:
                 aside = path.replace(path.with_name(f"{NAME}.damaged"))
                 # Not in numpy's words, which would advise loading it as a pickle.
-                log.warning(
-                    "starting afresh: the checkpoint is damaged (%s), and is now %s",
-                    type(error).__name__,
-                    aside,
-                )
+                cause = type(error).__name__
+                log.warning("starting afresh: the checkpoint is damaged (%s), and is now %s", cause, aside)
+                return
 
-    def journal(self, name: str) -> Journal | None:
+        def stored(part: _PartAbout) -> Stored:
+            own = {
+                name.removeprefix(part.prefix): rows
+                for name, rows in tables.items()
+                if name.startswith(part.prefix)
+            }
+            return Stored(part.version, own, part.notes)
+
+        self.positions, self.waiting = about.positions, waiting
+        self._unclaimed = {
+            key: {name: stored(part) for name, part in parts.items()} for key, parts in about.sensors.items()
+        }
+        log.info("resuming from %s", path)
+
+    def _too_new(self) -> OutputError:
+        return OutputError(f"{self._path} is from a newer nidplug: upgrade, or move it away")
+
+    def journal(self, key: str) -> Journal | None:
         """For a source that can't be read again. Each checkpoint empties it."""
         if self._path is None:
             return None
-        path = self._path.with_name(f"nidplug.{hashlib.sha256(name.encode()).hexdigest()[:8]}.journal")
+        path = self._path.with_name(f"nidplug.{hashlib.sha256(key.encode()).hexdigest()[:8]}.journal")
         try:
             self._journals.append(Journal(path))
         except OSError as error:
@@ -97,73 +113,52 @@ class Checkpoint:
         """Whether one is due before its time."""
         return not self.failing and any(journal.full for journal in self._journals)
 
-    def _take(self, name: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        notes = self._notes.pop(name)
-        prefix = f"{notes['key']}."
-        own = [member for member in self._arrays if member.startswith(prefix)]
-        return notes, {member.removeprefix(prefix): self._arrays.pop(member) for member in own}
+    def forget(self, is_gone: Callable[[str], bool]) -> None:
+        """A former source's parts would take memory for ever. Its positions are small, and stay."""
+        for key in list(filter(is_gone, self._unclaimed)):
+            del self._unclaimed[key]
+            log.info("forgetting the context of %s, which is no longer a source", key)
 
-    def keep_only(self, names: Collection[str]) -> None:
-        """Another source's context would take memory for ever. Its positions are small, and stay."""
-        for name in self._notes.keys() - names:
-            self._take(name)
-            log.info("forgetting the context of %s, which is no longer a source", name)
+    def keep(self, key: str, parts: Callable[[], Mapping[str, Part]]) -> None:
+        """Restores a sensor's parts, and saves them from now on. One that wasn't stored starts empty."""
+        found = self._unclaimed.pop(key, {})
+        for name, part in parts().items():
+            if stored := found.get(name):
+                if stored.version > part.version:
+                    raise self._too_new()
+                try:
+                    part.restore(stored)
+                except DAMAGE as error:
+                    log.warning(
+                        "starting %s without its %s, which the checkpoint has damaged: %r", key, name, error
+                    )
+        if self._path:
+            self._kept[key] = parts
 
-    def restore(self, name: str, detector: Detector) -> None:
-        if name not in self._notes:
-            return
-        notes, arrays = self._take(name)
-        same_inputs = notes["inputs"] == detector.scorer.model.inputs_name
-        tables = {
-            part: table
-            for part, table in detector.tables().items()
-            if same_inputs or not part.startswith("windows")
-        }
-        if any(f"{part}.{kind}" not in arrays for part in tables for kind in ("rows", "values")):
-            log.warning("starting %s with no context: the checkpoint is damaged, and lacks a table", name)
-            return
-        for part, table in tables.items():
-            table[arrays.pop(f"{part}.rows")] = arrays.pop(f"{part}.values")
-        detector.incidents.restore_labels(notes["labels"])
-
-    def save(
-        self, positions: Mapping[str, Any], detectors: Mapping[str, Detector], waiting: Iterable[Alert] = ()
-    ) -> None:
-        """Whole or not at all. What was kept for a source that hasn't turned up yet stays."""
+    def save(self, positions: Mapping[str, Any], waiting: Iterable[Alert] = ()) -> None:
         if self._path is None:
             return
-        notes, arrays = dict(self._notes), dict(self._arrays)
-        chosen: dict[str, NDArray[np.intp]] = {}
-        for name, detector in detectors.items():
-            key = next(
-                key for key in range(len(notes) + 1) if all(key != other["key"] for other in notes.values())
-            )
-            notes[name] = {
-                "key": key,
-                "labels": detector.incidents.labels,
-                "inputs": detector.scorer.model.inputs_name,
-            }
-            for part, table in detector.tables().items():
-                rows = chosen[f"{key}.{part}.values"] = _rows_in_use(table)
-                arrays |= {f"{key}.{part}.rows": rows.astype(np.int32), f"{key}.{part}.values": table}
-        about = {"format": FORMAT, "positions": self.positions | dict(positions), "detectors": notes}
-        about["waiting"] = [alert.stored() for alert in waiting]
-        arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
-        scratch = self._path.with_name(f".{NAME}.tmp")
+        about = _About(self.positions | dict(positions), {}, [alert.stored() for alert in waiting])
+        tables: dict[str, NDArray[Any] | Rows] = {}
+
+        def add(key: str, name: str, version: int, own: Mapping[str, Any], notes: dict[str, Any]) -> None:
+            prefix = f"{sum(map(len, about.sensors.values()))}."
+            about.sensors.setdefault(key, {})[name] = _PartAbout(version, prefix, notes)
+            tables.update({prefix + table: values for table, values in own.items()})
+
+        for key, found in self._unclaimed.items():
+            for name, stored in found.items():
+                add(key, name, stored.version, stored.tables, stored.notes)
+        for key, parts in self._kept.items():
+            for name, part in parts().items():
+                snapshot = part.snapshot()
+                add(key, name, part.version, snapshot.tables, snapshot.notes)
         try:
-            scratch.touch(0o600)  # it tells who talked to whom
-            with scratch.open("wb") as file:
-                with zipfile.ZipFile(file, "w") as archive:
-                    for name, table in arrays.items():
-                        _add(archive, name, table, chosen.get(name))
-                file.flush()
-                os.fsync(file.fileno())
-            scratch.replace(self._path)
-            self.failing = False
-            for journal in self._journals:
-                journal.clear()
+            write_archive(self._path, msgspec.to_builtins(about), tables)
         except OSError as error:
             self.failing = True
-            with suppress(OSError):  # as on a disk gone read-only
-                scratch.unlink()
             log.error("can't write the checkpoint %s: %s", self._path, error.strerror)
+            return
+        self.failing = False
+        for journal in self._journals:
+            journal.clear()

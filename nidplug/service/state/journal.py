@@ -9,6 +9,7 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 
 from nidplug.base.files import append_whole
@@ -26,8 +27,11 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._path, self._size, self._broken = path, 0, False
-        path.touch(0o600)  # it tells who talked to whom
-        self._file = path.open("a+b", buffering=0)
+        self._file = self._open()
+
+    def _open(self) -> FileIO:
+        self._path.touch(0o600)  # it tells who talked to whom
+        return self._path.open("a+b", buffering=0)
 
     @property
     def full(self) -> bool:
@@ -87,10 +91,14 @@ class Journal:
     def clear(self) -> None:
         with suppress(OSError):  # what stays is older than the checkpoint, and is known for a repeat
             self._file.truncate(0)
+            if not self._path.exists():  # its folder was deleted
+                deleted, self._file = self._file, self._open()
+                deleted.close()
             self._size, self._broken = 0, False
 
     def close(self) -> None:
+        is_empty = not os.fstat(self._file.fileno()).st_size
         self._file.close()
-        if not self._size:
+        if is_empty:
             with suppress(OSError):
                 self._path.unlink()

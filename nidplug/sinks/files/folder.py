@@ -1,16 +1,14 @@
 """The --out folder."""
 
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-from nidplug.base.lock import held_alone
 from nidplug.errors import OutputError
 from nidplug.sinks import Sink
 from nidplug.sinks.files.eve import EveAlerts
 from nidplug.sinks.files.json_lines import JsonLines
 from nidplug.sinks.files.notice_log import JsonNoticeLog, NoticeLog
 
-_LOCK = ".nidplug-run.lock"
+LOCK = ".nidplug-run.lock"
 
 
 def make_folder(folder: Path) -> None:
@@ -25,14 +23,9 @@ def file_sinks(folder: Path | None, eve: Path | None, json_notices: bool = False
     sinks: list[Sink] = []
     if folder:
         make_folder(folder)
-        replace = not (folder / _LOCK).exists()
+        replace = not (folder / LOCK).exists()
         sinks += [(JsonNoticeLog if json_notices else NoticeLog)(folder, replace), JsonLines(folder, replace)]
     if eve:
         make_folder(eve.parent)
         sinks.append(EveAlerts(eve))
     return sinks
-
-
-def held_by_service(folder: Path) -> AbstractContextManager[None]:
-    make_folder(folder)
-    return held_alone(folder / _LOCK, f"another `nidplug run` is writing to {folder}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
-from nidplug.alerts.incidents import QUIET_SECONDS
+from nidplug.alerts.classes import QUIET_SECONDS
 from nidplug.sinks.files.own_file import OwnFile
 from nidplug.sinks.files.zeek_tsv import MARK, header
 

@@ -25,19 +25,19 @@ class Feed:
         self.fed_at = time.monotonic()
         self._parser: Parser | None = None
         self._header: list[str] = []
-        self._refused = self._told = False
+        self.refused = self._told = False
         self._barren = 0
 
     def take(self, data: bytes) -> Iterator[Flows]:
         self.fed_at = time.monotonic()
-        if self._refused:
+        if self.refused:
             return
         try:
             for at in range(0, len(data), 1 << 16):
                 self.lines.add(data[at : at + (1 << 16)])
             yield from self._parse(self.lines.take())
         except InputError as error:
-            self._refused = True
+            self.refused = True
             self._reading.skip("no longer reading", str(error))
 
     def _parse(self, block: Block) -> Iterator[Flows]:

@@ -103,7 +103,7 @@ class Follower:
 
     def _visit(self, path: Path) -> Iterator[list[Flows]]:
         if path.exists() and not path.is_file():
-            raise InputError("only files can be followed; pipe a stream into `nidplug score -`")
+            raise InputError("only files can be followed; pipe a stream into `nidplug run --watch -`")
         raw = path.open("rb")
         try:
             if len(raw.peek(4)) < 4:  # an archive in the making, perhaps, and too early to tell

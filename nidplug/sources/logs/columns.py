@@ -11,6 +11,7 @@ from nidplug import flows
 from nidplug.base.addresses import parse_addresses
 from nidplug.base.arrays import codes_of, from_numpy, string_buffers, to_numpy
 from nidplug.flows import FLOW, MAX_UID_BYTES, STATES, Flows, Records, service_kind
+from nidplug.sources.logs import segments
 from nidplug.sources.logs.blocks import POOL
 from nidplug.sources.logs.details import to_details
 
@@ -29,6 +30,7 @@ TYPES = {
         ("uid", "id.orig_h", "id.resp_h", "proto", "service", "conn_state", "history"), pa.string()
     ),
     **dict.fromkeys(("local_orig", "local_resp", "interim"), pa.bool_()),
+    **dict.fromkeys(segments.COLUMNS, pa.string()),
 }
 LABELS = ("label", "detailed_label")
 DETAILS = {
@@ -39,10 +41,10 @@ DETAILS = {
 }
 """Columns that are read only on request. Most come from nidplug's Zeek package."""
 ISO_TIME = pa.timestamp("ns", "UTC")
-REQUIRED = tuple(
-    name for name in TYPES if name not in ("ip_proto", "history", "local_orig", "local_resp", "interim")
-)
+_OPTIONAL = ("ip_proto", "history", "local_orig", "local_resp", "interim", *segments.COLUMNS)
+REQUIRED = tuple(name for name in TYPES if name not in _OPTIONAL)
 _SPELLINGS: dict[str, str] = {name.replace(".", "").replace("_", ""): name for name in (*TYPES, *DETAILS)}
+_SPELLINGS |= dict.fromkeys(segments.SENSOR_SPELLINGS, "sensor")
 _PROTOCOLS = {name: code for code, name in flows.PROTOCOLS.items()}
 _PROTOCOLS["unknown_transport"] = flows.UNKNOWN_TRANSPORT
 _STATE_CODES = {state: code for code, state in enumerate(STATES)}
@@ -144,5 +146,6 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
         name, expected = next((name, expected) for name, (mask, expected) in faults.items() if mask[row])
         value = column[name][row]
         reject(row, f"{name} is {repr(str(value)[:80]) if value.is_valid else 'unset'}, not {expected}")
-    found = Flows(records, column["uid"], *((table, to_details(table)) if keep_table else ()))
+    kept, details = (table, to_details(table)) if keep_table else (None, None)
+    found = Flows(records, column["uid"], kept, details, segments.segments_of(column, records["segment"]))
     return found.take(np.flatnonzero(~bad)) if bad.any() else found

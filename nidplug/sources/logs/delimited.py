@@ -9,7 +9,7 @@ import pyarrow.csv
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns
+from nidplug.sources.logs import columns, segments
 from nidplug.sources.logs.blocks import POOL, Block
 from nidplug.sources.logs.parser import BadLines, Parser
 from nidplug.sources.reading import Reading
@@ -102,7 +102,9 @@ class DelimitedParser(Parser):
             return
         if lacking:
             raise InputError(f"{self.name}:{line}: the header lacks {', '.join(lacking)}")
-        if twice := [name for name in (*columns.TYPES, *columns.LABELS) if self._names.count(name) > 1]:
+        # Of two columns that both name the sensor, the first will do.
+        single = (name for name in (*columns.TYPES, *columns.LABELS) if name not in segments.COLUMNS)
+        if twice := [name for name in single if self._names.count(name) > 1]:
             raise InputError(f"{self.name}:{line}: the header names {', '.join(twice)} more than once")
         self._ever_conn = True
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -161,6 +162,16 @@ def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Ar
     }
 
 
+def _tags_at(vlans: pa.ListArray, depth: int) -> pa.Array:
+    offsets = to_numpy(vlans.offsets, np.int32)
+    has_one = np.diff(offsets) > depth
+    if not has_one.any():
+        return pa.nulls(len(vlans), pa.int32())
+    return pc.if_else(
+        from_numpy(has_one), vlans.values.take(from_numpy(np.where(has_one, offsets[:-1] + depth, 0))), None
+    )
+
+
 class EveParser(JsonParser):
     without_flows = (
         "this EVE log has no flow records. In suricata.yaml, add `- flow` to the `types` of `eve-log`, "
@@ -180,11 +191,17 @@ class EveParser(JsonParser):
     def _read(self, block: Block) -> pa.Table:
         record = first_record(block)
         labels = {name: pa.string() for name in LABELS if self.reading.details and name in record}
-        read = read_json(block, _FIELDS | labels).flatten()
+        # Suricata's sensor-name. Shippers put an object of their own under the same key.
+        host = {"host": pa.string()} if isinstance(record.get("host", ""), str) else {}
+        read = read_json(block, _FIELDS | labels | host).flatten()
         eve = {name: pa.concat_arrays(read[name].chunks) for name in read.column_names}
         tags = np.diff(to_numpy(eve["vlan"].offsets, np.int32))
         _face_the_server(eve)
         columns = _as_conn(eve, _ETHERNET + 4 * tags) | {name: eve[name] for name in ("timestamp", *labels)}
+        for depth, name in enumerate(("vlan", "inner_vlan")):
+            columns[name] = _tags_at(eve["vlan"], depth)
+        if host:
+            columns["sensor"] = eve["host"]
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def feed(self, block: Block) -> Iterator[Flows]:
@@ -193,9 +210,10 @@ class EveParser(JsonParser):
             periods = to_numpy(pa.concat_arrays(flows.table["timestamp"].chunks), np.int64) // (
                 SORT_SECONDS * 10**9
             )
-            table = flows.table.drop_columns("timestamp")
-            flows = Flows(
-                flows.records, flows.uids, *((table, flows.details) if self.reading.details else ())
+            flows = (
+                replace(flows, table=flows.table.drop_columns("timestamp"))
+                if self.reading.details
+                else flows.bare
             )
             # A step back by one period is only threads that write side by side.
             edges = [0, *(np.flatnonzero(np.diff(periods)) + 1).tolist(), len(flows)]

@@ -12,7 +12,7 @@ import pyarrow.json
 from nidplug.base.arrays import to_numpy
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns
+from nidplug.sources.logs import columns, segments
 from nidplug.sources.logs.blocks import POOL, Block
 from nidplug.sources.logs.parser import BadLines, Parser
 from nidplug.sources.reading import Reading
@@ -51,6 +51,18 @@ def read_json(block: Block, fields: dict[str, pa.DataType]) -> pa.Table:
         raise BadLines("a line must hold exactly one JSON object")
     table.validate(full=True)  # Arrow's JSON reader lets broken UTF-8 through
     return table
+
+
+def segment_types(
+    record: dict[str, Any], spelt: dict[str, str], usual: dict[str, pa.DataType]
+) -> dict[str, pa.DataType]:
+    """As this record has them, or else as is `usual`. An object or a list under such a key means something else."""
+    kinds = {str: pa.string(), int: pa.float64(), float: pa.float64()}
+    values = {name: record.get(spelt.get(name, name)) for name in segments.COLUMNS}
+    types = {
+        name: usual.get(name) if value is None else kinds.get(type(value)) for name, value in values.items()
+    }
+    return {name: kind for name, kind in types.items() if kind is not None}
 
 
 def select_lines(block: Block, wanted: str, unwanted: str | None = None) -> tuple[Block, list[int], int]:
@@ -106,6 +118,8 @@ class JsonParser(Parser):
         types = dict(columns.TYPES)
         if isinstance(record.get("ts"), str):
             types["ts"] = columns.ISO_TIME
+        types = {name: kind for name, kind in types.items() if name not in segments.COLUMNS}
+        types |= segment_types(record, spelt, usual={"vlan": pa.float64(), "inner_vlan": pa.float64()})
         if self.reading.details:
             types |= columns.DETAILS
             spelt.setdefault("detailed_label", "detailedlabel")

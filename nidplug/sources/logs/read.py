@@ -1,11 +1,10 @@
 """Reads flows from files, folders and standard input, whatever form each log has."""
 
+import hashlib
 import io
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
 
@@ -16,9 +15,10 @@ from nidplug.sources.logs.blocks import Block, read_blocks
 from nidplug.sources.logs.delimited import DelimitedParser
 from nidplug.sources.logs.json_lines import JsonParser
 from nidplug.sources.logs.parser import Parser
+from nidplug.sources.logs.stdin import STDIN, StandardInput
 from nidplug.sources.reading import Reading
 
-STDIN = Path("-")
+SAMPLE = Path(__file__).parents[2] / "demo.conn.log.gz"
 # conn.log, conn.09:00:00-10:00:00.log.gz and site.conn.log, but not conn-summary or open_conn.
 _FLOW_LOG = re.compile(r"(^|[.-]|^json_streaming_)conn(\.|[-_]+\d|$)", re.IGNORECASE)
 _EVE_LOG = re.compile(r"(^|[.-])eve([.-].*)?\.json", re.IGNORECASE)
@@ -125,33 +125,58 @@ def refuse_other_kinds(stream: io.BufferedReader, name: str, but: bytes | None =
 def read_log(path: Path, reading: Reading) -> Iterator[Flows]:
     name = "standard input" if path == STDIN else str(path)
     try:
-        opened = nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb")
+        opened = io.BufferedReader(StandardInput()) if path == STDIN else path.open("rb")
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
     with opened as raw:
-        stream = decompressed(cast(io.BufferedReader, raw))
-        refuse_other_kinds(stream, name, but=_PARQUET)
-        if stream.peek(4).startswith(_PARQUET):
-            from nidplug.sources.logs.tables import read_parquet  # slow to import
-
-            yield from read_parquet(stream, name, reading)
-            return
-        parser = None
-        for block in read_blocks(stream, name, reading):
-            if block.data and not block.data.isspace():
-                parser = parser or parser_for(block, name, reading)
-                yield from parser.feed(block)
-        if parser:
-            yield from parser.finish()
+        before = reading.bytes_read
+        for flows in _read_stream(cast(io.BufferedReader, raw), name, reading):
+            reading.bytes_read = before + raw.tell() if raw.seekable() else before
+            yield flows
 
 
-def read_logs(paths: list[Path], reading: Reading) -> Iterator[Flows]:
-    """One stream from many logs. One unusable file among good ones is named and skipped."""
+def _read_stream(raw: io.BufferedReader, name: str, reading: Reading) -> Iterator[Flows]:
+    stream = decompressed(raw)
+    refuse_other_kinds(stream, name, but=_PARQUET)
+    if stream.peek(4).startswith(_PARQUET):
+        from nidplug.sources.logs.tables import read_parquet  # slow to import
+
+        yield from read_parquet(stream, name, reading)
+        return
+    parser = None
+    for block in read_blocks(stream, name, reading):
+        if block.data and not block.data.isspace():
+            parser = parser or parser_for(block, name, reading)
+            yield from parser.feed(block)
+    if parser:
+        yield from parser.finish()
+
+
+def _not_yet_scored(batches: Iterable[Flows], scored: dict[str, int], reading: Reading) -> Iterator[Flows]:
+    """A log is known by its first flow, so it may have grown, or been renamed or compressed."""
+    identity, passed = None, 0
+    for flows in batches:
+        if identity is None:
+            first = flows.records[0]
+            identity = hashlib.sha256(f"{first['ts']:.6f} {flows.uids[0]}".encode()).hexdigest()[:16]
+        known = min(max(scored.get(identity, 0) - passed, 0), len(flows))
+        passed += len(flows)
+        scored[identity] = max(scored.get(identity, 0), passed)
+        reading.repeated += known
+        yield flows.cut(known, len(flows))
+
+
+def read_logs(paths: list[Path], reading: Reading, scored: dict[str, int] | None = None) -> Iterator[Flows]:
+    """One stream from many logs. One unusable file among good ones is named and skipped.
+
+    `scored` says how many flows of each log to pass over, and is brought up to date.
+    """
     refusals: list[InputError] = []
     read_any = False
     for path in paths:
         try:
-            for batch in read_log(path, reading):
+            batches = read_log(path, reading)
+            for batch in batches if scored is None else _not_yet_scored(batches, scored, reading):
                 read_any = True
                 yield batch
         except InputError as error:

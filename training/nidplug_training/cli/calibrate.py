@@ -8,10 +8,9 @@ from pathlib import Path
 
 import click
 
-from nidplug.alerts.site import Site
-from nidplug.base.prefetch import prefetched
+from nidplug.alerts.policy import Policy
 from nidplug.cli import SKIPPED_INPUT
-from nidplug.cli.options import MODEL, PATH, with_settings
+from nidplug.cli.options import MODEL, PATH, SITE, with_settings
 from nidplug.errors import InputError, OutputError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, Model
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--out", "target", type=PATH, metavar="MODEL", help="The folder to write. [default: --model itself]"
 )
-@with_settings("local_nets", "allowlist", *MODEL)
+@with_settings(*SITE, *MODEL)
 def command(
     inputs: tuple[Path, ...],
     budget: float,
@@ -42,13 +41,9 @@ def command(
     target = (target or model or BUILT_IN).resolve()
     if destination.holds_model(target) and model is None:
         model = target  # not the built-in one, which would displace it
-    loaded, reading = Model.load(model), Reading()
-    reading.details = loaded.needs_details
-    site, flows = (
-        Site.configured(settings.local_nets, settings.allowlist, loaded.classes),
-        read_logs(find_logs(inputs), reading),
-    )
-    rates = alert_rates(Scorer(loaded, settings.engine, not settings.no_screen), [prefetched(flows)], site)
+    loaded = Model.load(model)
+    policy, reading = Policy.of(settings, loaded.classes), Reading(loaded.needs_details)
+    rates = alert_rates(Scorer.of(loaded, settings), [read_logs(find_logs(inputs), reading)], policy)
     if not rates.days:
         raise InputError("the logs hold no flows")
     if rates.days < 1:

@@ -33,7 +33,7 @@ def command(settings: Settings, inputs: tuple[Path, ...], json_file: Path | None
         require_replaceable(json_file, rb'\{\n "flows": ', "a file of figures")
     reading, scorer = (
         Reading(details=True),
-        Scorer(Model.load(settings.model), settings.engine, not settings.no_screen),
+        Scorer.of(Model.load(settings.model), settings),
     )
     if files := find_data_files(inputs):
         figures = evaluate_rows(scorer, read_rows(files))

@@ -90,9 +90,7 @@ def command(
     labeller = Labeller(
         [marked[name] for name in false_ids],
         [marked[name] for name in true_ids],
-        Detector(Scorer(Model.load(settings.model), settings.engine, not settings.no_screen))
-        if marked
-        else None,
+        Detector(Scorer.of(Model.load(settings.model), settings)) if marked else None,
         listed,
         SuricataAlerts(suricata, reading),
         rest.title(),

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nidplug.alerts.alert import Alert
+from nidplug.alerts.finding import Findings
 from nidplug.alerts.incidents import Incidents
-from nidplug.alerts.site import Site
-from nidplug.features.sets import InputStream
-from nidplug.features.windows import Windows
+from nidplug.alerts.policy import Policy
+from nidplug.counts import Counts
+from nidplug.detector import Detector, Step
 from nidplug.flows import Flows
-from nidplug.judges.scorer import Scorer, Verdicts
+from nidplug.judges.scorer import Scorer
 
 THRESHOLDS = (
     0.5,
@@ -31,7 +33,6 @@ THRESHOLDS = (
     0.9995,
     0.9999,
 )
-_STEP = 8192
 _SLOT_SECONDS = 600
 
 
@@ -45,26 +46,41 @@ class AlertRates:
         return self.alerts[threshold] / self.days if self.days else 0.0
 
 
-def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], site: Site) -> AlertRates:
-    """Scores the flows once, and runs the real alert layer at every threshold."""
+class _EachThreshold:
+    """A listener that counts the alerts which the real alert layer gives at each threshold."""
+
+    def __init__(self, policy: Policy, alerts: dict[float, int]) -> None:
+        self._alerts = alerts
+        self._incidents = {threshold: Incidents(policy, Counts()) for threshold in alerts}
+
+    def add(self, findings: Findings) -> list[Alert]:
+        for threshold, incidents in self._incidents.items():
+            raised = incidents.add(findings.where(findings.scores >= threshold))
+            self._alerts[threshold] += sum(alert.is_new for alert in raised)
+        return []
+
+    def advance(self, clock: float) -> list[Alert]:
+        for incidents in self._incidents.values():
+            incidents.advance(clock)
+        return []
+
+
+def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Policy) -> AlertRates:
+    """Scores the flows once, at the lowest threshold."""
     scorer = copy.copy(scorer)
     # The screen may settle clear benign flows only: high thresholds need the GLT's own scores.
     band = (scorer.model.screen_band[0], 1.0)
     thresholds = sorted({*THRESHOLDS, scorer.model.threshold})
     scorer.model = replace(scorer.model, threshold=thresholds[0], screen_band=band)
     alerts, slots = dict.fromkeys(thresholds, 0), 0
+    active: set[float] = set()
+
+    def note_slots(step: Step) -> None:
+        ends = step.flows.records["ts"] + step.flows.records["duration"]
+        active.update(np.unique(ends // _SLOT_SECONDS).tolist())
+
     for stream in streams:
-        features = InputStream(scorer.model.feature_set, scorer.model.features)
-        windows, active = Windows(len(scorer.model.features)), set()
-        layers = {threshold: Incidents(scorer, site, 1 << 12) for threshold in thresholds}
-        for flows in (step for batch in stream for step in batch.steps(_STEP)):
-            active |= set(
-                np.unique((flows.records["ts"] + flows.records["duration"]) // _SLOT_SECONDS).tolist()
-            )
-            extracted = features.extract(flows.records, flows.details)
-            judged = scorer.judge(extracted, windows)
-            for threshold, layer in layers.items():
-                verdicts = Verdicts(judged.scores, judged.classes * (judged.scores >= threshold))
-                alerts[threshold] += sum(alert.is_new for alert in layer.add(flows, extracted, verdicts))
+        Detector(scorer, _EachThreshold(policy, alerts)).run(stream, note_slots, threaded=True)
         slots += len(active)
+        active.clear()
     return AlertRates(alerts, slots * _SLOT_SECONDS / 86400)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nidplug.datasets.rows import Rows
 from nidplug.datasets.scoring import judge_rows
-from nidplug.detector import Detector, combined
+from nidplug.detector import Detector
 from nidplug.errors import InputError
 from nidplug.judges.scorer import Scorer
 from nidplug_training.data.captures import UNLABELLED, Capture, count_classes, merge_classes
@@ -23,7 +23,7 @@ def evaluate(scorer: Scorer, captures: Sequence[Capture]) -> dict[str, Any]:
     matrix = np.zeros((len(classes), len(classes)), np.int64)
     for capture in captures:
         detector, truth = Detector(scorer), capture.codes(classes)
-        called = combined(result for _, result in detector.process_all(capture.flows())).verdicts.classes
+        called = detector.judge(capture.flows(), threaded=True)[0].classes
         matrix += confusion(truth[truth != UNLABELLED], called[truth != UNLABELLED], len(classes))
     return measure(matrix, classes)
 

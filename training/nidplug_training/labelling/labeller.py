@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from nidplug.alerts.incidents import QUIET_SECONDS
+from nidplug.alerts.classes import QUIET_SECONDS
 from nidplug.alerts.rules import Rule
 from nidplug.detector import Detector
 from nidplug.flows import Flows
@@ -48,9 +48,7 @@ class Labeller:
             codes[row] = code(label)
         picks = [(rule, rule.matches(records), class_of(rule.label)) for rule in self.rules]
         if self.detector:
-            called = np.array(self.detector.scorer.model.classes)[
-                self.detector.process(flows).verdicts.classes
-            ]
+            called = np.array(self.detector.scorer.model.classes)[self.detector.judge([flows])[0].classes]
             marks = [(rule, rule.label) for rule in self.true_alerts] + [
                 (r, BENIGN) for r in self.false_alerts
             ]

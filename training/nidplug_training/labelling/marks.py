@@ -50,6 +50,12 @@ def alert_rules(path: Path, ids: Collection[str], reading: Reading) -> dict[str,
             }
             ports = () if alert["dst_port"] is None else ((int(alert["dst_port"]),) * 2,)
             proto = alert["proto"] if alert["proto"] != "unknown_transport" else None
+            # Its destination may only lead among several, and the mark is for all of them.
+            seen = dict(alert.get("evidence") or {})
+            if seen.get("hosts", 1) > 1:
+                hosts.pop("dst", None)
+            if seen.get("ports", 1) > 1:
+                ports = ()
             span: dict[str, Any] = {
                 "start": float(alert["first_ts"]) - 1e-3,
                 "end": float(alert["last_ts"]) + 1e-3,

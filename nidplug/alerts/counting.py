@@ -1,0 +1,317 @@
+"""The kernel that counts findings into the ledger, one at a time, so that no cut of a stream changes an alert."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.alerts import ledger
+from nidplug.alerts.classes import LASTING_SECONDS, QUIET_SECONDS
+from nidplug.alerts.ledger import (
+    DUE,
+    INCIDENT_BYTES,
+    MOST_OPEN,
+    PEER_BYTES,
+    SPARE_WORDS,
+    UNCONFIRMED,
+)
+from nidplug.alerts.policy import FROM, WITHIN
+from nidplug.alerts.votes import MOST_LEAD
+from nidplug.base import lists
+from nidplug.base.jit import inlined, kernel
+from nidplug.base.lists import END, HELD, START, USED, Arena
+from nidplug.flows import Record, Records
+
+MOST_UIDS = 20
+MOST_PEERS, MOST_SPREAD_PEERS = 256, 8
+LATE_SECONDS = 6 * 3600.0
+"""How far a flow's end may lie from an incident that it belongs to, since a long one is logged late."""
+NOTICE_SECONDS, NOTICE_BURST = 600.0, 5
+"""An incident may tell of new peers so often, and this many times at once."""
+MOST_EVENTS = 3
+_MOST_APART = 4  # open incidents of one class and host, in different stretches of time
+_MOST_STARTS = 8192
+_GAP_DIGITS, _SIZE_DIGITS = 6, 8  # right to 0.8% and 0.2%
+
+Texts = tuple[NDArray[np.int32], NDArray[np.uint8]]
+
+
+@inlined
+def _fits(incident: Record, start: float, end: float) -> bool:
+    quiet = LASTING_SECONDS if incident["lasts"] and incident["alerted"] else QUIET_SECONDS
+    farthest = max(end - incident["last_ts"], incident["first_ts"] - end)
+    is_near = farthest <= LATE_SECONDS or (quiet == LASTING_SECONDS and incident["first_ts"] - end <= quiet)
+    return bool(start - incident["last_ts"] <= quiet and is_near)
+
+
+@kernel
+def _find(
+    incidents: Records, index: NDArray[np.int32], key: int, flow: Record, end: float
+) -> tuple[int, int]:
+    """The newest open incident that the flow belongs to; and one to close if there are too many. Else -1."""
+    found, least, apart, place = -1, -1, 0, key & len(index) - 1
+    while index[place] >= 0:
+        row, place = index[place], place + 1 & len(index) - 1
+        incident = incidents[row]
+        is_here = incident["segment"] == flow["segment"] or incident["any_segment"]
+        if incident["key"] == key and incident["is_open"] and is_here:
+            apart += 1
+            if _fits(incident, flow["ts"], end):
+                found = max(found, row)
+            if least < 0 or (incident["alerted"], row) < (incidents[least]["alerted"], least):
+                least = row
+    return found, least if apart >= _MOST_APART else -1
+
+
+@inlined
+def _begin(incident: Record, ruling: Record, flow: Record, use: Record) -> None:
+    incident["key"], incident["number"] = ruling["key"], use["opened"]
+    incident["role"], incident["spreads"], incident["lasts"] = (
+        ruling["role"],
+        ruling["spreads"],
+        ruling["lasts"],
+    )
+    for half in range(2):
+        incident["src"][half], incident["dst"][half] = flow["src"][half], flow["dst"][half]
+    incident["src_port"], incident["dst_port"], incident["proto"] = (
+        flow["src_port"],
+        flow["dst_port"],
+        flow["proto"],
+    )
+    incident["ts"], incident["first_peer"], incident["is_open"] = flow["ts"], -1, True
+    use["opened"] += 1
+    use["incidents"] += 1
+    use["held"] += INCIDENT_BYTES
+
+
+@kernel
+def _find_peer(incident: Record, peers: Records, flow: Record) -> tuple[int, int, int]:
+    """The flow's peer or -1; the one before it, or else the last; and the one that weighs least."""
+    at, before, lightest = np.int64(incident["first_peer"]).item(), -1, -1
+    while at >= 0:
+        peer = peers[at]
+        is_host = peer["dst"][1] == flow["dst"][1] and peer["dst"][0] == flow["dst"][0]
+        is_port = peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"]
+        if is_host and (is_port or incident["spreads"]):
+            break
+        if lightest < 0 or peer["weight"] <= peers[lightest]["weight"]:
+            lightest = at
+        before, at = at, peer["next"]
+    return at, before, lightest
+
+
+@kernel
+def _take_peer(incident: Record, peers: Records, use: Record, flow: Record) -> int:
+    """Where there is no room, a newcomer takes the lightest one's place and weight, so a busy one gets to stay."""
+    at, last, lightest = _find_peer(incident, peers, flow)
+    if at >= 0:
+        return at
+    if incident["peers"] < (MOST_SPREAD_PEERS if incident["spreads"] else MOST_PEERS):
+        at = use["peers"]
+        peers[at]["next"] = -1
+        if last < 0:
+            incident["first_peer"] = at
+        else:
+            peers[last]["next"] = at
+        incident["peers"] += 1
+        use["peers"] += 1
+        use["held"] += PEER_BYTES
+    else:
+        at = lightest
+    peer = peers[at]
+    peer["dst"][0], peer["dst"][1] = flow["dst"][0], flow["dst"][1]
+    peer["flows"] = peer["failed"] = peer["to_login"] = peer["unidentified"] = peer["to_odd_port"] = 0
+    peer["sent"] = peer["score_sum"] = peer["longest"] = peer["port_lead"] = 0
+    peer["name"][USED] = peer["gaps"][USED] = peer["sizes"][USED] = peer["starts"][USED] = 0
+    return at
+
+
+@kernel
+def _earlier_look(incident: Record, arena: Arena, flow: Record, sent: float, uids: Texts, row: int) -> float:
+    """The bytes that were counted for this connection while it was open, or -1 if it is new."""
+    span, key = incident["open"], 0
+    for at in range(uids[0][row], uids[0][row + 1]):
+        key = (key ^ uids[1][at]) * 16777619 % 2147483647
+    place = lists.place_of(arena, span, key << 32)
+    if not lists.holds(arena, span, place, key):
+        if flow["interim"]:
+            if span[USED] == MOST_OPEN:
+                return sent  # as if nothing were new: it counts when it ends
+            lists.insert(arena, span, place, key << 32 | lists.as_bits(sent))
+        return -1
+    earlier: float = lists.from_bits(arena[place])
+    if flow["interim"]:
+        arena[place] = key << 32 | lists.as_bits(sent)
+    else:
+        lists.remove(arena, span, place)
+    return earlier
+
+
+@inlined
+def _add_up(totals: Record, entry: Record, start: float, earlier: float) -> None:
+    if totals["flows"] == 0:
+        totals["first_ts"], totals["last_ts"] = start, entry["end"]
+    totals["first_ts"], totals["last_ts"] = (
+        min(totals["first_ts"], start),
+        max(totals["last_ts"], entry["end"]),
+    )
+    totals["longest"] = max(totals["longest"], entry["end"] - start)
+    totals["sent"] += entry["sent"] - max(earlier, 0)
+    if earlier < 0 or totals["flows"] == 0:
+        totals["flows"] += 1
+        totals["score_sum"] += entry["score"]
+        totals["failed"] += entry["failed"]
+        totals["to_login"] += entry["to_login"]
+        totals["unidentified"] += entry["unidentified"]
+        totals["to_odd_port"] += entry["to_odd_port"]
+
+
+@kernel
+def _note_rhythm(peer: Record, arena: Arena, start: float, size: float) -> None:
+    """Logs aren't in order, so the starts are kept sorted. When they are many, the older half become gaps."""
+    starts, micros = peer["starts"], np.int64(start * 1e6 + 0.5).item()
+    lists.insert(arena, starts, lists.place_of(arena, starts, micros), micros)
+    if starts[USED] == _MOST_STARTS:
+        starts[USED] = half = _MOST_STARTS // 2
+        for at in range(starts[START], starts[START] + half):
+            lists.count_in(arena, peer["gaps"], (arena[at + 1] - arena[at]) / 1e6, _GAP_DIGITS)
+            arena[at] = arena[at + half]
+    lists.count_in(arena, peer["sizes"], np.float64(size), _SIZE_DIGITS)
+
+
+@kernel
+def _count(
+    incident: Record, peer: Record, arena: Arena, entry: Record, flow: Record, uids: Texts, row: int
+) -> None:
+    earlier = -1.0
+    if flow["interim"] or incident["open"][USED]:
+        earlier = _earlier_look(incident, arena, flow, entry["sent"], uids, row)
+    if earlier < 0 or peer["flows"] == 0:
+        if flow["ts"] - peer["last_ts"] > QUIET_SECONDS:
+            peer["run"] = 0
+        peer["run"] = min(peer["run"] + 1, MOST_LEAD)
+        peer["weight"] += 1
+        if peer["port_lead"] == 0:  # a majority vote
+            peer["dst_port"], peer["proto"] = flow["dst_port"], flow["proto"]
+        peer["port_lead"] += (
+            1 if peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"] else -1
+        )
+        if not incident["spreads"]:
+            _note_rhythm(peer, arena, flow["ts"], entry["size"])
+        lists.add_distinct(arena, incident["sources"], entry["source"])
+        lists.add_distinct(arena, incident["hosts"], entry["host"])
+        lists.add_distinct(arena, incident["ports"], entry["port"])
+    if earlier < 0 and incident["uid_count"] < MOST_UIDS:
+        lists.add_text(arena, incident["uids"], uids[1], uids[0][row], uids[0][row + 1])
+        incident["uid_count"] += 1
+    _add_up(incident, entry, flow["ts"], earlier)
+    _add_up(peer, entry, flow["ts"], earlier)
+    incident["many_protos"] |= flow["proto"] != incident["proto"]
+    incident["segment"], incident["any_segment"] = flow["segment"], False
+    incident["changed"] = incident["has_news"] = True
+
+
+@kernel
+def _yield_conversation(rival: Record, peers: Records, arena: Arena, use: Record, flow: Record) -> bool:
+    """The flow's conversation now alerts under another class. True if that ends the rival, which had it before.
+
+    If it was a small part of the rival, its first flows were only misjudged, and are taken out again.
+    """
+    at, before, _ = _find_peer(rival, peers, flow)
+    if at < 0 or rival["sources"][USED] > 1:
+        return False
+    peer = peers[at]
+    if rival["spreads"]:
+        return bool(peer["port_lead"] == rival["flows"] and peer["dst_port"] == flow["dst_port"])
+    if before < 0 or peer["flows"] > MOST_LEAD or 2 * peer["flows"] > rival["flows"]:
+        return True
+    rival["flows"] -= peer["flows"]
+    rival["sent"] -= peer["sent"]
+    rival["score_sum"] -= peer["score_sum"]
+    rival["failed"] -= peer["failed"]
+    rival["to_login"] -= peer["to_login"]
+    rival["unidentified"] -= peer["unidentified"]
+    rival["to_odd_port"] -= peer["to_odd_port"]
+    rival["due_peers"] -= peer["notice"] == DUE
+    rival["peers"] -= 1
+    peers[before]["next"] = peer["next"]
+    use["held"] -= PEER_BYTES
+    arena[HELD] -= ledger.peer_words(peer)
+    at, rival["last_ts"], rival["longest"] = rival["first_peer"], 0, 0
+    while at >= 0:
+        rival["last_ts"] = max(rival["last_ts"], peers[at]["last_ts"])
+        rival["longest"] = max(rival["longest"], peers[at]["longest"])
+        at = peers[at]["next"]
+    rival["changed"] = rival["has_news"] = True
+    return False
+
+
+@kernel
+def may_notice(notices_until: float, clock: float) -> bool:
+    return notices_until - clock <= (NOTICE_BURST - 1) * NOTICE_SECONDS
+
+
+@kernel
+def count_findings(
+    tables: tuple[Records, NDArray[np.int32], Records, Arena, Records],
+    findings: tuple[Records, Records, Records],
+    uids: Texts,
+    names: Texts,
+    row: int,
+    most_bytes: int,
+    live: bool,
+    numbers: NDArray[np.int64],
+    events: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Counts from `row` on, and stops after a finding that gives something to tell, or before one that finds no room.
+
+    Returns the next row, and how many `events` there are: incidents that ended or, if `live`, have a notice to give.
+    `numbers` receives the number of each finding's incident.
+    """
+    (incidents, index, peers, arena, _), (rulings, entries, records) = tables, findings
+    use, made = tables[4][0], 0
+    while row < len(rulings) and not made:
+        is_full = use["incidents"] == len(incidents) or use["peers"] == len(peers)
+        if is_full or arena[END] + SPARE_WORDS > len(arena) or use["held"] + 8 * arena[HELD] > most_bytes:
+            break
+        ruling, entry, flow = rulings[row], entries[row], records[row]
+        at, ended = _find(incidents, index, ruling["key"], flow, entry["end"])
+        if at >= 0:
+            ended = -1
+            # No server may be forgotten, so one too many starts the next incident.
+            is_crowded = incidents[at]["lasts"] and incidents[at]["peers"] == MOST_PEERS
+            if is_crowded and _find_peer(incidents[at], peers, flow)[0] < 0:
+                at, ended = -1, at
+        if ended >= 0:
+            ledger.close(incidents[ended], peers, arena, use)
+            events[made], made = ended, made + 1
+        if at < 0:
+            at = use["incidents"]
+            _begin(incidents[at], ruling, flow, use)
+            ledger.enter(index, ruling["key"], at)
+
+        incident = incidents[at]
+        peer = peers[_take_peer(incident, peers, use, flow)]
+        _count(incident, peer, arena, entry, flow, uids, row)
+        if len(names[0]) > 1 and not peer["name"][USED] and names[0][row] < names[0][row + 1]:
+            lists.add_text(arena, peer["name"], names[1], names[0][row], names[0][row + 1])
+        incident["kind"] = ruling["kind"]
+        incident["severity"] = max(incident["severity"], ruling["severity"])
+        numbers[row] = incident["number"]
+
+        is_enough = entry["is_enough"] and ruling["role"] != WITHIN
+        incident["alerted"] |= is_enough or incident["flows"] >= ruling["least"]
+        is_server = (
+            incident["lasts"] and incident["role"] == FROM and (is_enough or peer["run"] >= ruling["least"])
+        )
+        if is_server and peer["notice"] == UNCONFIRMED:
+            peer["notice"] = DUE
+            incident["due_peers"] += 1
+        if ruling["rival"] and incident["alerted"]:
+            rival = _find(incidents, index, ruling["rival"], flow, entry["end"])[0]
+            if rival >= 0 and _yield_conversation(incidents[rival], peers, arena, use, flow):
+                ledger.close(incidents[rival], peers, arena, use)
+                events[made], made = rival, made + 1
+        has_peers = incident["due_peers"] > 0 and may_notice(incident["notices_until"], incident["last_ts"])
+        if live and incident["alerted"] and (has_peers or not incident["told"]):
+            events[made], made = at, made + 1
+        row += 1
+    return row, made

@@ -1,0 +1,95 @@
+"""From an incident's rows to its alert."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from nidplug.alerts.alert import Alert, Peer, Sample
+from nidplug.alerts.classes import SEVERITIES
+from nidplug.alerts.community_id import community_id
+from nidplug.alerts.evidence import as_object, evidence_of
+from nidplug.alerts.finding import Kind
+from nidplug.alerts.ledger import Ledger
+from nidplug.alerts.policy import FROM, ROLES
+from nidplug.alerts.reasons import reasons
+from nidplug.base import lists
+from nidplug.base.addresses import address_text, from_pair
+from nidplug.flows import PROTOCOLS, TCP, UDP
+
+Measured = Mapping[str, Sequence[Any]]
+"""A judge's own evidence by name: its value and its wording."""
+
+
+def _peer(peer: Any, ledger: Ledger) -> Peer:
+    has_port = peer.proto in (TCP, UDP) and peer.port_lead * 2 > peer.flows
+    name = lists.texts(ledger.arena, peer.name)[0] if peer.name[lists.USED] else None
+    return Peer(address_text(peer.dst), name, peer.dst_port if has_port else None, peer.flows)
+
+
+def _transport(number: int) -> str:
+    return PROTOCOLS.get(number, "unknown_transport")
+
+
+def describe(
+    ledger: Ledger,
+    row: int,
+    kind: Kind,
+    sensor: str,
+    measured: Measured,
+    new_peers: Sequence[int],
+    **flags: bool,
+) -> Alert:
+    incident = as_object(ledger.incidents[row])
+    rows = {at: as_object(ledger.peers[at]) for at in ledger.peers_of(row)}
+    busiest = sorted(rows.values(), key=attrgetter("flows"), reverse=True)
+    peers = tuple(_peer(peer, ledger) for peer in busiest)
+    # Any control server is worth naming. Other classes have a target only if most of their flows go to it.
+    leads = incident.lasts or busiest[0].flows * 2 > incident.flows
+    seen = evidence_of(incident, busiest, busiest[0] if leads else None, ledger.arena)
+    has_host = leads or seen["hosts"] == 1
+    has_port = (leads or seen["ports"] == 1) and peers[0].dst_port is not None
+    proto = busiest[0].proto if has_port or not incident.many_protos else None
+
+    uids, src, dst = (
+        tuple(lists.texts(ledger.arena, incident.uids)),
+        from_pair(incident.src),
+        from_pair(incident.dst),
+    )
+    sample = Sample(
+        uids[0], str(src), incident.src_port, str(dst), incident.dst_port, _transport(incident.proto)
+    )
+    host = sample.src if incident.role == FROM else sample.dst
+    # Not from the uid, which Zeek draws afresh each time it reads a capture.
+    identity = (
+        f"{kind.label} {host} {sample.src} {sample.src_port} {sample.dst} {sample.dst_port} {incident.ts:.6f}"
+    )
+    from_judge = [wording.format(value) for value, wording in measured.values()]
+    return Alert(
+        id=hashlib.sha256(identity.encode()).hexdigest()[:16],
+        first_ts=round(incident.first_ts, 6),
+        last_ts=round(incident.last_ts, 6),
+        label=kind.label,
+        score=round(incident.score_sum / incident.flows, 3),
+        severity=SEVERITIES[incident.severity],
+        src=sample.src if seen["sources"] == 1 else None,
+        dst=peers[0].dst if has_host else None,
+        dst_port=peers[0].dst_port if has_port else None,
+        proto=None if proto is None else _transport(proto),
+        flows=incident.flows,
+        uids=uids,
+        community_id=community_id(src, sample.src_port, dst, sample.dst_port, incident.proto),
+        reasons=reasons(seen, peers if leads and not incident.spreads else (), from_judge),
+        technique=kind.technique,
+        model=kind.judge,
+        sensor=sensor,
+        behaviour=kind.behaviour,
+        name=peers[0].name if has_host else None,
+        evidence=seen | {name: value for name, (value, _) in measured.items()},
+        peers=peers,
+        sample=sample,
+        subject=f"{ROLES[incident.role]} {host}",
+        is_new=not incident.told,
+        new_peers=tuple(_peer(rows[at], ledger) for at in new_peers),
+        **flags,
+    )

@@ -1,0 +1,63 @@
+"""The numbers that describe an incident. Each is of the incident's own flows."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.base import lists
+from nidplug.base.lists import Arena
+from nidplug.flows import Records
+
+Evidence = dict[str, int | float]
+_LEAST_FOR_RHYTHM = 4  # flows
+_USUAL_SHARE = 0.8
+
+
+def as_object(row: Records) -> Any:
+    """A record's fields as attributes, which are many times quicker to read."""
+    return SimpleNamespace(**dict(zip(row.dtype.names or (), row.item(), strict=True)))
+
+
+def _quantiles(values: NDArray[Any], counts: NDArray[Any], *ranks: float) -> list[float]:
+    order = np.argsort(values)
+    return list(values[order[np.searchsorted(np.cumsum(counts[order]), ranks, "right")]].tolist())
+
+
+def _median_and_spread(values: NDArray[Any], counts: NDArray[Any]) -> tuple[float, float]:
+    """The spread is how far from the median four values in five lie at most, as a share of it."""
+    total = int(counts.sum())
+    median = sum(_quantiles(values, counts, (total - 1) // 2, total // 2)) / 2
+    [stray] = _quantiles(np.abs(values - median), counts, np.ceil(total * _USUAL_SHARE) - 1)
+    return float(f"{median:.4g}"), round(stray / median, 3) if median else 0.0
+
+
+def _rhythm(peer: Any, arena: Arena) -> Evidence:
+    waiting = np.diff(lists.words_of(arena, peer.starts)) / 1e6
+    if len(waiting) < _LEAST_FOR_RHYTHM - 1:
+        return {}
+    gaps, counts = lists.histogram(arena, peer.gaps)
+    period, jitter = _median_and_spread(np.append(gaps, waiting), np.append(counts, np.ones(len(waiting))))
+    size, size_spread = _median_and_spread(*lists.histogram(arena, peer.sizes))
+    return {"period_seconds": period, "jitter": jitter, "size_bytes": size, "size_spread": size_spread}
+
+
+def evidence_of(incident: Any, peers: list[Any], leader: Any | None, arena: Arena) -> Evidence:
+    """The rhythm is that of the leading peer, since two servers' beats say nothing when mixed."""
+    found: Evidence = {"flows": incident.flows, "seconds": round(incident.last_ts - incident.first_ts, 6)}
+    found |= {name: lists.distinct(arena, getattr(incident, name)) for name in ("sources", "hosts", "ports")}
+    if (
+        not incident.spreads and sum(peer.flows for peer in peers) == incident.flows
+    ):  # less any that it gave up
+        found["hosts"] = len({peer.dst.tobytes() for peer in peers})
+        found["ports"] = len({peer.dst_port for peer in peers})
+    found |= {
+        "failed_flows": incident.failed,
+        "login_flows": incident.to_login,
+        "unidentified_flows": incident.unidentified,
+        "unusual_port_flows": incident.to_odd_port,
+        "sent_bytes": round(incident.sent),
+        "longest_seconds": round(incident.longest, 3),
+    }
+    return found | (_rhythm(leader, arena) if leader and not incident.spreads else {})

@@ -1,0 +1,193 @@
+"""The tables of open incidents and their peers. They grow with the site, and know what memory they hold."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.base import lists
+from nidplug.base.jit import inlined, kernel
+from nidplug.base.lists import HELD, ROOM, SPAN, Arena
+from nidplug.base.stored import Stored
+from nidplug.flows import Record, Records
+
+MOST_OPEN = 1 << 16
+_TOTALS = [
+    *((name, "f8") for name in ("first_ts", "last_ts", "sent", "score_sum")),
+    *((name, "i8") for name in ("flows", "failed", "to_login", "unidentified", "to_odd_port")),
+    ("longest", "f4"),
+]
+INCIDENT = np.dtype(
+    [
+        *(
+            ("key", "i8"),
+            ("number", "i8"),
+            ("src", "u8", 2),
+            ("dst", "u8", 2),
+            ("ts", "f8"),
+        ),  # its first flow
+        ("notices_until", "f8"),  # the flows' time up to which notices of new peers have used the allowance
+        *((name, "f8") for name in ("news_flows", "news_sent", "news_at", "grew_at")),  # see `news`
+        *_TOTALS,
+        *((name, *SPAN) for name in ("uids", "sources", "hosts", "ports")),
+        (
+            "open",
+            *SPAN,
+        ),  # connections that are counted but not over: a digest of the uid, and the bytes so far
+        *(("kind", "i4"), ("segment", "u4"), ("first_peer", "i4"), ("peers", "i2"), ("due_peers", "i2")),
+        *(("src_port", "u2"), ("dst_port", "u2")),
+        *((name, "u1") for name in ("proto", "role", "severity", "uid_count", "news_severity", "pauses")),
+        *((name, "?") for name in ("is_open", "spreads", "lasts", "many_protos", "any_segment")),
+        ("alerted", "?"),  # it has enough evidence
+        ("told", "?"),  # some state of it has been given out
+        ("changed", "?"),  # since then
+        ("has_news", "?"),  # it has changed since a SIEM last heard of it
+    ],
+    align=True,
+)
+UNCONFIRMED, DUE, TOLD = range(3)
+PEER = np.dtype(
+    [
+        ("dst", "u8", 2),
+        ("weight", "i8"),  # its flows, and those of the peers whose place it took
+        ("port_lead", "i8"),  # how far `dst_port` leads all others
+        *_TOTALS,
+        *((name, *SPAN) for name in ("name", "gaps", "sizes", "starts")),
+        *(("next", "i4"), ("run", "i2"), ("dst_port", "u2"), ("proto", "u1"), ("notice", "u1")),
+    ],
+    align=True,
+)
+USE = np.dtype([(name, "i8") for name in ("incidents", "peers", "held", "opened")])
+"""The rows taken, dead ones too; the bytes of the live rows; and how many incidents there have ever been."""
+
+INCIDENT_BYTES, PEER_BYTES = INCIDENT.itemsize + 16, PEER.itemsize  # the first with its share of the index
+SPARE_WORDS = 3 * MOST_OPEN
+"""No finding adds more than this to the arena."""
+_LEAST_ROWS = 64
+
+
+@inlined
+def peer_words(peer: Record) -> int:
+    return int(peer["name"][ROOM] + peer["gaps"][ROOM] + peer["sizes"][ROOM] + peer["starts"][ROOM])
+
+
+@kernel
+def bytes_of(incident: Record, peers: Records) -> tuple[int, int]:
+    """In rows, and in the arena."""
+    words = incident["uids"][ROOM] + incident["sources"][ROOM] + incident["hosts"][ROOM]
+    words += incident["ports"][ROOM] + incident["open"][ROOM]
+    at = incident["first_peer"]
+    while at >= 0:
+        words += peer_words(peers[at])
+        at = peers[at]["next"]
+    return INCIDENT_BYTES + incident["peers"] * PEER_BYTES, words * 8
+
+
+@kernel
+def close(incident: Record, peers: Records, arena: Arena, use: Record) -> None:
+    """It can still be read, until the ledger is packed."""
+    in_rows, in_arena = bytes_of(incident, peers)
+    incident["is_open"] = False
+    use["held"] -= in_rows
+    arena[HELD] -= in_arena // 8
+
+
+@kernel
+def _close_until(
+    incidents: Records, peers: Records, arena: Arena, use: Records, rows: NDArray[np.intp], most: int
+) -> int:
+    for closed, row in enumerate(rows):
+        if use[0]["held"] + 8 * arena[HELD] <= most:
+            return closed
+        close(incidents[row], peers, arena, use[0])
+    return len(rows)
+
+
+@inlined
+def enter(index: NDArray[np.int32], key: int, row: int) -> None:
+    place = key & len(index) - 1
+    while index[place] >= 0:
+        place = place + 1 & len(index) - 1
+    index[place] = row
+
+
+@kernel
+def _pack(
+    incidents: Records, index: NDArray[np.int32], old_peers: Records, peers: Records, old: Arena, arena: Arena
+) -> int:
+    taken = 0
+    for row, incident in enumerate(incidents):
+        enter(index, incident["key"], row)
+        for span in (
+            incident["uids"],
+            incident["sources"],
+            incident["hosts"],
+            incident["ports"],
+            incident["open"],
+        ):
+            lists.move(old, arena, span, np.int64(span[ROOM]).item())
+        at, incident["first_peer"] = incident["first_peer"], taken
+        while at >= 0:
+            peers[taken] = old_peers[at]
+            peer, at, taken = peers[taken], old_peers[at]["next"], taken + 1
+            peer["next"] = taken if at >= 0 else -1
+            for span in (peer["name"], peer["gaps"], peer["sizes"], peer["starts"]):
+                lists.move(old, arena, span, np.int64(span[ROOM]).item())
+    return taken
+
+
+def _with_room(count: int) -> int:
+    return count * 3 // 2 + _LEAST_ROWS
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.incidents, self.peers, self.arena = np.zeros(0, INCIDENT), np.zeros(0, PEER), lists.new_arena(0)
+        self.index, self.use = np.zeros(0, np.int32), np.zeros(1, USE)
+
+    @property
+    def rows(self) -> Records:
+        """Closed incidents too."""
+        return self.incidents[: self.use[0]["incidents"]]
+
+    @property
+    def held_bytes(self) -> int:
+        return int(self.use[0]["held"] + 8 * self.arena[HELD])
+
+    def peers_of(self, row: int) -> list[int]:
+        """In the order of their coming."""
+        found, at, following = [], int(self.incidents["first_peer"][row]), self.peers["next"]
+        while at >= 0:
+            found.append(at)
+            at = int(following[at])
+        return found
+
+    def close(self, rows: NDArray[np.intp], until_bytes: int = -1) -> NDArray[np.intp]:
+        """Closes these in turn, until no more than this is held. Returns those that it did."""
+        return rows[: _close_until(self.incidents, self.peers, self.arena, self.use, rows, until_bytes)]
+
+    def pack(self) -> None:
+        """Drops what is closed, and makes room for half as much again as is left. Rows get new numbers."""
+        kept = np.flatnonzero(self.rows["is_open"])
+        incidents = np.zeros(_with_room(len(kept)), INCIDENT)
+        self.rows.take(kept, out=incidents[: len(kept)], mode="clip")
+        self.incidents, self.index = incidents, np.full(2 << len(incidents).bit_length(), -1, np.int32)
+        peers = np.zeros(_with_room(int(incidents["peers"].sum())), PEER)
+        arena = lists.new_arena(_with_room(int(self.arena[HELD])) + 2 * SPARE_WORDS)
+        taken = _pack(incidents[: len(kept)], self.index, self.peers, peers, self.arena, arena)
+        self.peers, self.arena = peers, arena
+        self.use["incidents"], self.use["peers"] = len(kept), taken
+
+    def tables(self) -> dict[str, Records]:
+        peers, words = self.peers[: self.use[0]["peers"]], self.arena[: self.arena[lists.END]]
+        return {"incidents": self.rows, "peers": peers, "arena": words, "use": self.use}
+
+    def restore(self, stored: Stored) -> None:
+        use = np.zeros(1, USE)
+        stored.fill({"use": use})
+        incidents, peers = np.zeros(use[0]["incidents"], INCIDENT), np.zeros(use[0]["peers"], PEER)
+        arena = np.zeros(stored.tables["arena"].values[lists.END], np.int64)
+        stored.fill({"incidents": incidents, "peers": peers, "arena": arena})
+        self.incidents, self.peers, self.arena, self.use = incidents, peers, arena, use
+        # By today's rows, which may have gained columns.
+        is_open = incidents["is_open"]
+        use["held"] = is_open.sum() * INCIDENT_BYTES + incidents["peers"][is_open].sum() * PEER_BYTES
+        self.pack()

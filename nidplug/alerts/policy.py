@@ -1,0 +1,136 @@
+"""The site's policy: which findings count, whom each is about, and how severe it is. No judge sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import ip_network
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.alerts.allowlist import allowed, read_allowlist
+from nidplug.alerts.classes import SEVERITIES, class_named
+from nidplug.alerts.finding import Findings, Kind
+from nidplug.alerts.rules import Rule
+from nidplug.base.addresses import Network, within
+from nidplug.base.slots import digest
+from nidplug.counts import Counts
+from nidplug.errors import InputError
+from nidplug.flows import Records
+from nidplug.settings import Settings
+
+PRIVATE = tuple(
+    map(
+        ip_network,
+        (
+            *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "127.0.0.0/8"),
+            *("169.254.0.0/16", "::1/128", "fc00::/7", "fe80::/10"),
+        ),
+    )
+)
+ROLES = ("from", "against", "within the site to")
+FROM, AGAINST, WITHIN = range(3)
+RULING = np.dtype(
+    [
+        ("key", "i8"),  # of its incident: the class, the role and the host
+        ("rival", "i8"),  # the key of the class that its conversation had before, or 0
+        ("kind", "i4"),
+        ("least", "i2"),  # findings that make an alert; 0 if this one doesn't count
+        ("role", "u1"),
+        ("severity", "u1"),
+        ("spreads", "?"),
+        ("lasts", "?"),
+    ],
+    align=True,
+)
+
+
+class Kinds:
+    """Numbers the kinds that have been heard of. They are only ever added to, so open incidents outlast a model."""
+
+    def __init__(self, kinds: Sequence[Kind] = ()) -> None:
+        self.all: list[Kind] = []
+        self.labels: list[str] = []
+        self.columns: dict[str, NDArray[Any]] = {}
+        """By kind: the fields of its class, its label's number, and whether it is conclusive."""
+        self.numbers(kinds)
+
+    def numbers(self, kinds: Sequence[Kind]) -> NDArray[np.int64]:
+        if new := [kind for kind in dict.fromkeys(kinds) if kind not in self.all]:
+            self.all += new
+            self.labels = list(dict.fromkeys(kind.label for kind in self.all))
+            rows = [
+                vars(class_named(kind.label))
+                | {"label": self.labels.index(kind.label), "conclusive": kind.conclusive}
+                for kind in self.all
+            ]
+            self.columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+            for name in ("inside_severity", "outside_severity"):
+                self.columns[name] = np.array([SEVERITIES.index(row[name]) for row in rows])
+        return np.array([self.all.index(kind) for kind in kinds], np.int64)
+
+
+def incident_keys(labels: NDArray[Any], roles: NDArray[Any], records: Records) -> NDArray[np.int64]:
+    hosts = np.where((roles == FROM)[:, None], records["src"], records["dst"])
+    return digest(labels * len(ROLES) + roles, *hosts.T)
+
+
+@dataclass
+class Policy:
+    local_nets: tuple[Network, ...] = ()
+    """If empty, the sensor's own flags decide, and where it sets none, the private ranges."""
+    allowlist: tuple[Rule, ...] = ()
+    incident_bytes: int = Settings.incident_memory * 10**6
+
+    @classmethod
+    def of(cls, settings: Settings, classes: Sequence[str]) -> Self:
+        nets = (settings.local_nets or "").replace(",", " ").split()
+        try:
+            local_nets = tuple(ip_network(net, strict=False) for net in nets)
+        except ValueError as error:
+            raise InputError(f"local_nets: {error}") from error
+        allowlist = read_allowlist(settings.allowlist, classes) if settings.allowlist else ()
+        return cls(local_nets, allowlist, settings.incident_memory * 10**6)
+
+    def inside(self, addresses: NDArray[np.uint64], flags: NDArray[np.int8]) -> NDArray[np.bool_]:
+        if self.local_nets:
+            return within(addresses, self.local_nets)
+        return flags > 0 if (flags >= 0).all() else np.where(flags < 0, within(addresses, PRIVATE), flags > 0)
+
+    def rule_on(
+        self, findings: Findings, kinds: Kinds, numbers: NDArray[Any], former: NDArray[Any], counts: Counts
+    ) -> Records:
+        """A RULING for each finding. `numbers` are their kinds, and `former` those that they displaced, or -1."""
+        records, by_kind = findings.flows.records, kinds.columns
+        from_inside = self.inside(records["src"], records["local_orig"])
+        to_inside = self.inside(records["dst"], records["local_resp"])
+        # The internet's attacks on one host are one alert about it; a sweep of many is about the sweeper.
+        from_afar = findings.focused & ~from_inside
+
+        def roles_as(numbers: NDArray[Any]) -> NDArray[Any]:
+            against = by_kind["about_victim"][numbers] | from_afar
+            return np.where(by_kind["leaves_site"][numbers], np.where(to_inside, WITHIN, FROM), against)
+
+        rulings, labels, roles = np.zeros(len(records), RULING), by_kind["label"][numbers], roles_as(numbers)
+        rulings["key"], rulings["kind"], rulings["role"] = (
+            incident_keys(labels, roles, records),
+            numbers,
+            roles,
+        )
+        if (former >= 0).any():
+            rivals = incident_keys(by_kind["label"][former], roles_as(former), records)
+            rulings["rival"] = np.where(former >= 0, rivals, 0)
+        rulings["spreads"], rulings["lasts"] = by_kind["spreads"][numbers], by_kind["lasts"][numbers]
+        severities = np.where(
+            from_inside, by_kind["inside_severity"][numbers], by_kind["outside_severity"][numbers]
+        )
+        rulings["severity"] = np.where(roles == WITHIN, 0, severities)
+
+        least_within = np.where(from_inside, by_kind["least_flows_within"][numbers], 0)
+        least = np.where(roles == WITHIN, least_within, by_kind["least_flows"][numbers])
+        least[by_kind["conclusive"][numbers]] = 1
+        excused = allowed(self.allowlist, records, labels, kinds.labels)
+        counts.allowed += int(np.count_nonzero(excused))
+        counts.kept_inside += int(np.count_nonzero((least == 0) & ~excused))
+        rulings["least"] = np.where(excused, 0, least)
+        return rulings

@@ -1,0 +1,97 @@
+"""The sensors that the service follows. They share the model, the site's policy and the outputs."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from nidplug.alerts.alert import Alert
+from nidplug.alerts.policy import Policy
+from nidplug.counts import Counts
+from nidplug.detector import Step
+from nidplug.flows import Flows
+from nidplug.judges.budget import Budget
+from nidplug.judges.scorer import Scorer
+from nidplug.sensor import DistinctIds, Sensor
+from nidplug.service.delivery import Delivery
+from nidplug.service.monitoring.drift import Drift
+from nidplug.service.monitoring.vitals import Vitals
+from nidplug.service.state.checkpoint import Checkpoint
+from nidplug.sinks.files.scores import ScoresFile
+from nidplug.sources.reading import Reading
+
+
+class Sensors:
+    def __init__(
+        self,
+        scorer: Scorer,
+        policy: Policy,
+        checkpoint: Checkpoint,
+        delivery: Delivery,
+        scores: ScoresFile | None = None,
+    ) -> None:
+        self.scorer, self.policy = scorer, policy
+        self.reading, self.vitals = Reading(scorer.model.needs_details), Vitals()
+        self.drift: Drift | None = None
+        """Sampled only if something is to read it."""
+        self._checkpoint, self._delivery, self._scores = checkpoint, delivery, scores
+        self._budget, self._distinct = Budget(), DistinctIds()
+        self._keys: dict[Sensor, str | None] = {}
+        self._counts: Sequence[Counts] = [Counts()]  # first, those of the sensors that have gone
+
+    @property
+    def counts(self) -> Counts:
+        """Of all that there have been. Other threads may ask."""
+        return sum(self._counts, Counts())
+
+    def open(self, name: str, key: str | None) -> Sensor:
+        """One with a key is kept in the checkpoint, and starts from there."""
+        sensor = Sensor(self.scorer, self.policy, name)
+        if key is not None:
+            self._checkpoint.keep(key, sensor.parts)
+        self._keys[sensor], self._counts = key, [*self._counts, sensor.counts]
+        return sensor
+
+    def close(self, sensor: Sensor) -> None:
+        del self._keys[sensor]
+        self._counts = [self._counts[0] + sensor.counts, *(other.counts for other in self._keys)]
+        self._delivery.deliver(self._distinct(sensor.incidents.updates()))
+
+    def adopt(self, scorer: Scorer) -> None:
+        self.scorer, self.drift = scorer, self.drift and Drift(scorer.model)
+        for sensor in self._keys:
+            sensor.detector.adopt(scorer)
+
+    def score(
+        self, sensor: Sensor, batches: Iterable[Flows], budgeted: bool = False, replayed: bool = False
+    ) -> list[Alert]:
+        """Delivers the alerts, and returns them.
+
+        If `budgeted`, the source can't wait, so the GLT's time is limited. `replayed` flows are in --scores already.
+        """
+        alerts: list[Alert] = []
+        on_step: Callable[[Step], None] = self._sample if replayed else self._record
+        for flows in filter(len, batches):
+            started = time.monotonic()
+            alerts += sensor.detector.run([flows], on_step, self._budget if budgeted else None)
+            self.vitals.note_batch(self._keys[sensor], flows, started)
+        if alerts:
+            self._delivery.deliver(alerts := self._distinct(alerts))
+        return alerts
+
+    def _sample(self, step: Step) -> None:
+        if self.drift:
+            self.drift.add(step.features.inputs, step.verdicts)
+
+    def _record(self, step: Step) -> None:
+        self._sample(step)
+        try:
+            if self._scores:
+                self._scores.write(step.flows, step.verdicts, self.scorer.model.classes)
+        except OSError as error:
+            self.reading.skip("--scores", f"{len(step.flows):,} rows were not written: {error.strerror}")
+
+    def deliver_updates(self, stopping: bool = False) -> bool:
+        """Also tries the outputs that failed again. True if there were any updates."""
+        now = None if stopping else time.time()
+        updates = [alert for sensor in self._keys for alert in sensor.incidents.updates(now)]
+        self._delivery.deliver(self._distinct(updates), retry=True)
+        return bool(updates)
