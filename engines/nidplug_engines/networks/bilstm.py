@@ -41,7 +41,7 @@ class Bilstm(Network):
         self.output = nn.Linear(2 * config.second, config.classes)
 
     def forward(self, windows: Tensor) -> Tensor:
-        ahead, back = self.second(self.first(self.conv(windows))[0])[0].chunk(2, dim=2)
+        ahead, back = self.second(self.first(self.conv(windows))[0])[0].split(self.config.second, dim=2)
         ends = torch.cat([ahead[:, -1], back[:, 0]], dim=1)  # where each direction has read every step
         logits: Tensor = self.output(self.dropout(ends).float())
         return logits

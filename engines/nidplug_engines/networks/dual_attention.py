@@ -24,7 +24,7 @@ SIZES: dict[str, dict[str, Any]] = {"paper": {}, "compact": {"filters": 48, "ker
 
 
 def _projection(width: int) -> nn.Linear:
-    """Starts as the identity. With no residual path, random ones would average all steps into one."""
+    """A layer that starts as the identity. With no residual path, random ones would average all steps into one."""
     layer = nn.Linear(width, width, bias=False)
     nn.init.eye_(layer.weight)
     return layer
@@ -44,7 +44,7 @@ class FocusConv(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         x = self.conv(windows)  # (batch, steps, filters)
-        return _attend(self.query(x) / math.sqrt(x.shape[-1]), self.key(x), self.value(x))
+        return _attend(self.query(x) / math.sqrt(self.query.out_features), self.key(x), self.value(x))
 
 
 class TempoNet(nn.Module):

@@ -44,10 +44,11 @@ class Attention(nn.Module):
         self.heads = config.heads
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        _, length, width = q.shape
-        q, k, v = (part.reshape(-1, length, self.heads, width // self.heads) for part in (q, k, v))
+        # In a traced graph the batch keeps its name and the rest is fixed, which ONNX Runtime's fusions need.
+        batch, length, width = q.shape[0], int(q.shape[1]), int(q.shape[2])
+        q, k, v = (part.reshape(batch, length, self.heads, width // self.heads) for part in (q, k, v))
         weights = (q.transpose(1, 2) @ k.permute(0, 2, 3, 1)).float().softmax(-1)  # (batch, heads, len, len)
-        return (weights.to(v.dtype) @ v.transpose(1, 2)).transpose(1, 2).reshape(-1, length, width)
+        return (weights.to(v.dtype) @ v.transpose(1, 2)).transpose(1, 2).reshape(batch, length, width)
 
 
 class LastOfBilstm(nn.Module):

@@ -48,7 +48,8 @@ Layer = Callable[[Tensor], Tensor]
 
 
 def _lstm_step(gates: Tensor, cell: Tensor | None) -> tuple[Tensor, Tensor]:
-    entry, forget, candidate, exit_ = gates.float().chunk(4, dim=1)
+    # A plain number makes this one Split in ONNX. A traced `chunk` works out each part's bounds at run time.
+    entry, forget, candidate, exit_ = gates.float().split(int(gates.shape[1]) // 4, dim=1)
     update = entry.sigmoid() * candidate.tanh()
     cell = update if cell is None else forget.sigmoid() * cell + update
     return exit_.sigmoid() * cell.tanh(), cell
