@@ -64,7 +64,7 @@ def in_child(task: str, folder: Path) -> str:
 
 
 def has_driver() -> bool:
-    """Answers in microseconds, where importing torch to ask would take seconds."""
+    """Whether NVIDIA's driver is installed. Importing torch to ask would take seconds."""
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:

@@ -29,7 +29,7 @@ class _FusedAffine(Affine):
 
 
 class _FusedAttention(nn.Module):
-    """Ten steps would leave most of a kernel's tile empty, so all heads form one sequence, kept apart by a mask."""
+    """All heads as one sequence, kept apart by a mask. Ten steps would leave most of a kernel's tile empty."""
 
     mask: Tensor
 

@@ -34,7 +34,7 @@ def is_rtx(trt: ModuleType) -> bool:
 
 @functools.cache
 def logger(trt: ModuleType) -> Any:
-    """TensorRT keeps a pointer to the first logger, so it must live as long as the process."""
+    """The process's one logger. TensorRT keeps a pointer to the first, so it must never be freed."""
     return trt.Logger(trt.Logger.ERROR)
 
 
@@ -60,7 +60,7 @@ def build(trt: ModuleType, graph: bytes) -> bytes:
 
 
 def _private_cache() -> Path:
-    """A plan is executable code, so nobody else may be able to put one here."""
+    """The folder of plans. A plan is executable code, so nobody else may be able to put one there."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nidplug" / "plans"
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)

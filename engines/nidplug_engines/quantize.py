@@ -31,7 +31,7 @@ def _ranges(model: onnx.ModelProto, names: list[str], windows: Floats) -> dict[s
 
 
 def quantized(graph: bytes, windows: Floats) -> bytes | None:
-    """None if no product is large enough to gain.
+    """The 8-bit graph, or None if no product is large enough to gain.
 
     The scales are fixed from `windows`. ONNX Runtime's dynamic ones would make a verdict depend on its batch.
     """

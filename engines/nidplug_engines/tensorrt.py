@@ -15,7 +15,7 @@ def gpu_name() -> str:
 
 
 def _require(worked: object, what: str) -> None:
-    """TensorRT reports most failures as False or None, and logs the cause."""
+    """Raise if a call failed. TensorRT reports most failures as False or None, and logs the cause."""
     if worked is None or worked is False:
         raise EngineError(f"TensorRT could not {what}")
 

@@ -9,14 +9,14 @@ from nidplug_engines.engine import TREES_GRAPH, VOTE, Checks, Engine, Floats, ve
 
 
 class CpuTrees(CpuEngine):
-    """Its inputs are single flows (n x features)."""
+    """The trees. Their inputs are single flows (n x features)."""
 
     graph = TREES_GRAPH
     batch = 2048
 
 
 def vote(network: Floats, trees: Floats, share: float) -> Floats:
-    """`share` is the trees'. Two hard votes would tie whenever they differ, so probabilities are averaged."""
+    """The weighted mean, in which the trees have `share`. Two hard votes would tie whenever they differ."""
     return network + np.float32(share) * (trees - network)
 
 

@@ -22,9 +22,9 @@ from nidplug_training import default_model
 from nidplug_training.data.captures import count_classes
 from nidplug_training.data.dataset import Dataset
 from nidplug_training.data.splits import TRAIN, VALIDATION
-from nidplug_training.fitting import fit
+from nidplug_training.fitting import epochs
+from nidplug_training.fitting.from_captures import choose_threshold
 from nidplug_training.fitting.losses import power_smoothed
-from nidplug_training.fitting.train import choose_threshold
 from nidplug_training.judging.compare import fit_tree, tree_probabilities
 from nidplug_training.retrain import retrain
 from nidplug_training.simulation.corpus import simulate
@@ -95,10 +95,12 @@ def ablation(captures):
             torch.manual_seed(1)
             glt = Glt(GltConfig(width, len(classes), length, **SIZES["compact"] | shape))
             pairs = [(examples.windows[part], examples.classes) for examples in (train, validation)]
-            fit.fit(glt, power_smoothed(np.bincount(train.classes)), *pairs, fit.Schedule(4, 3e-3, 1), name)
+            epochs.run_epochs(
+                glt, power_smoothed(np.bincount(train.classes)), *pairs, epochs.Schedule(4, 3e-3, 1), name
+            )
 
             def predict(windows, glt=glt, part=part):
-                return fit.predict(glt, windows[part])
+                return epochs.predict(glt, windows[part])
 
         threshold = choose_threshold(probabilities := predict(validation.windows), validation)
         simulated = 1 - probabilities[:, 0] >= threshold

@@ -12,11 +12,11 @@ from nidplug_engines.networks.bilstm import Bilstm, BilstmConfig
 from nidplug_engines.networks.dual_attention import DualAttention, DualAttentionConfig
 from nidplug_training.data.splits import TEST, TRAIN
 from nidplug_training.fitting.contested import pooled
-from nidplug_training.fitting.fit import Schedule, fit, predict
+from nidplug_training.fitting.epochs import Schedule, predict, run_epochs
 from nidplug_training.fitting.losses import EqlV2
 from nidplug_training.fitting.trees import Trees, boost
 from nidplug_training.papers.trial import with_neighbours
-from nidplug_training.tabular.train import prepare, split_rows, threshold_for
+from nidplug_training.tabular.from_rows import prepare, split_rows, threshold_for
 from tests.support.datasets import kdd_file, kdd_row
 from tests.support.program import cli
 
@@ -101,7 +101,7 @@ def test_eql_v2_resumes_with_its_balance(tmp_path):
     first, second = EqlV2(3), EqlV2(3)
     networks = [DualAttention(DualAttentionConfig(12, 3, filters=4, lstm=4)) for _ in range(2)]
     for network, loss in zip(networks, (first, second), strict=True):
-        fit(network, loss, pair, pair, Schedule(1, 1e-3, 0, tmp_path / "checkpoint"), "test")
+        run_epochs(network, loss, pair, pair, Schedule(1, 1e-3, 0, tmp_path / "checkpoint"), "test")
     assert first.gradients.all()
     assert torch.equal(first.gradients, second.gradients)
     np.testing.assert_array_equal(*(predict(network, pair[0]) for network in networks))
@@ -132,8 +132,8 @@ def test_contested_rows_get_the_classes_of_their_pool():
 def test_a_features_pieces_add_up_to_it(tmp_path):
     rows = read_rows(find_data_files([kdd_file(tmp_path / "kdd.txt", 100)]))
     data = prepare(rows, split_rows(rows.labels, 0), ["flag", "src_bytes"], pieces=True)
-    assert set(data.names[data.whole - 1 :]) == {"src_bytes"}
-    logs = (data.windows[:, 0] * np.subtract(data.scaling.high, data.scaling.low))[:, data.whole - 1 :]
+    assert set(data.names[data.uncut - 1 :]) == {"src_bytes"}
+    logs = (data.windows[:, 0] * np.subtract(data.scaling.high, data.scaling.low))[:, data.uncut - 1 :]
     np.testing.assert_allclose(logs[:, 1:].sum(1), logs[:, 0], atol=1e-4)
 
 

@@ -12,9 +12,9 @@ from nidplug_training.data.captures import Capture, count_classes
 from nidplug_training.data.dataset import Dataset
 from nidplug_training.data.labels import class_of
 from nidplug_training.data.splits import TEST, TRAIN, VALIDATION, split
-from nidplug_training.fitting import fit
-from nidplug_training.fitting.distil import spliced
+from nidplug_training.fitting.epochs import Schedule, _Progress, run_epochs
 from nidplug_training.fitting.losses import power_smoothed
+from nidplug_training.fitting.splice import spliced
 from nidplug_training.judging.metrics import confusion, measure
 from tests.support.logs import flows_of, row
 
@@ -101,18 +101,18 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     def train(name):
         torch.manual_seed(0)
         glt = Glt(GltConfig(4, 2, width=8, layers=1, heads=2, feed_forward=8, lstm=8, head=8))
-        schedule = fit.Schedule(4, 1e-2, 0, tmp_path / name)
-        return fit.fit(
+        schedule = Schedule(4, 1e-2, 0, tmp_path / name)
+        return run_epochs(
             glt, torch.nn.CrossEntropyLoss(), pair, pair, schedule, name
         ), glt.output.weight.tolist()
 
-    def interrupt_after_two(progress, path, save=fit._Progress.save):
+    def interrupt_after_two(progress, path, save=_Progress.save):
         save(progress, path)
         if len(progress.losses) == 2:
             raise KeyboardInterrupt
 
     unbroken = train("unbroken")
-    monkeypatch.setattr(fit._Progress, "save", interrupt_after_two)
+    monkeypatch.setattr(_Progress, "save", interrupt_after_two)
     with pytest.raises(KeyboardInterrupt):
         train("broken")
     assert train("broken") == unbroken
@@ -121,7 +121,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
 def test_a_spliced_window_mixes_whole_contexts_and_keeps_a_new_hosts_zeros():
     windows = np.full((2, 10, len(NAMES)), 0.25, np.float16)
     windows[1, :7], windows[1, 7:] = 0, 0.75
-    mixed = spliced(windows, NAMES, 400, np.random.default_rng(0))
+    mixed = spliced(windows, 400, np.random.default_rng(0), NAMES)
     assert set(mixed.any(2).sum(1).tolist()) == {3, 10}
     contexts = mixed[:, -3:, NAMES.index("channel_flows") :].reshape(400, 3, 5, -1)
     assert (contexts == contexts[:, :1, :, :1]).all()

@@ -12,10 +12,10 @@ from nidplug.errors import InputError
 from nidplug.flows import Flows, Records
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BENIGN, Model
-from nidplug_training import destination
-from nidplug_training.data.captures import Capture, count_classes, merge_classes
+from nidplug_training import staging
+from nidplug_training.data.captures import Capture, count_classes
 from nidplug_training.data.splits import TEST, TRAIN, split
-from nidplug_training.fitting.train import Trained, train
+from nidplug_training.fitting.from_captures import Trained, train_on_captures
 from nidplug_training.judging.calibrate import alert_rates
 from nidplug_training.judging.compare import outcome_of, tree_outcome
 from nidplug_training.judging.metrics import setbacks
@@ -61,7 +61,10 @@ def _benign_flows(capture: Capture, part: int) -> Capture:
 
 
 def _backgrounds(captures: Sequence[Capture]) -> list[Records]:
-    """From the training part only, so that no held-out flow reaches a training window."""
+    """Each capture's latest benign flows, for simulated scenes to play among.
+
+    They come from the training part only, so that no held-out flow reaches a training window.
+    """
     rows = (_benign_flows(capture, TRAIN).records for capture in captures)
     return [records[-200_000:].copy() for records in rows if len(records) >= 50]
 
@@ -70,7 +73,7 @@ def _held_out_benign(captures: Sequence[Capture]) -> Iterator[Iterator[Flows]]:
     return (_benign_flows(capture, TEST).flows() for capture in captures)
 
 
-def _judge(
+def _compare_and_report(
     trained: Trained, current: Model | None, real: Sequence[Capture], seed: int
 ) -> tuple[Model, list[str]]:
     """Complete the folder with its figures and report. Returns the ways in which it is worse than `current`."""
@@ -84,9 +87,8 @@ def _judge(
         for name, kind in (kinds.items() if current else ())
         for setback in setbacks(figures[name], outcomes["Current"].figures(kind), lenient=kind)
     ]
-    if current and (
-        lost := merge_classes(trained.model.classes, current.classes)[len(trained.model.classes) :]
-    ):
+    known = {name.casefold() for name in trained.model.classes}
+    if current and (lost := [name for name in current.classes if name.casefold() not in known]):
         worse.append(f"it no longer knows {', '.join(lost)}; --from keeps a model's classes")
     model = replace(trained.model, metrics=figures | trained.model.metrics).write()
     rates = {
@@ -96,13 +98,13 @@ def _judge(
     return model, worse
 
 
-def settle(model: Model, out: Path, worse: list[str], guarded: bool) -> Retrained:
+def install_unless_worse(model: Model, out: Path, worse: list[str], guarded: bool) -> Retrained:
     """Move a finished model to `out`, or beside it if it may not replace the one there."""
     if worse and guarded:
         return Retrained(
-            replace(model, folder=destination.set_aside(model.folder, out, "rejected")), worse, False
+            replace(model, folder=staging.set_aside(model.folder, out, "rejected")), worse, False
         )
-    if previous := destination.install(model.folder, out):
+    if previous := staging.install(model.folder, out):
         log.info("the model that was at %s is now at %s", out, previous)
     return Retrained(replace(model, folder=out), worse, True)
 
@@ -115,15 +117,18 @@ def retrain(
     scenes: int = 0,
     force: bool = False,
 ) -> Retrained:
-    """Simulated `scenes` are mixed with the captures' own benign hosts, and teach the built-in classes."""
+    """Train a model, from `base` if given, and put it at `out` unless the one there is better.
+
+    Simulated `scenes` are mixed with the captures' own benign hosts, and teach the built-in classes.
+    """
     out = out.resolve()
-    guarded = destination.holds_model(out) and not force
+    guarded = staging.holds_model(out) and not force
     current = Model.load(out) if guarded else base
     _require_classes(captures, adapting=bool(scenes or base))
     # Never the scenes that the base model learnt from, or its held-out figures would flatter.
     seed = settings.seed + (int(base.name[-8:], 16) << 32 if base else 0)
     simulated = list(simulate(scenes, seed, _backgrounds(captures))) if scenes else []
-    with destination.workshop(out) as workshop:
-        trained = train([*captures, *simulated], settings, base, workshop)
-        model, worse = _judge(trained, current, captures, settings.seed)
-        return settle(model, out, worse, guarded)
+    with staging.work_folder(out) as work:
+        trained = train_on_captures([*captures, *simulated], settings, base, work)
+        model, worse = _compare_and_report(trained, current, captures, settings.seed)
+        return install_unless_worse(model, out, worse, guarded)

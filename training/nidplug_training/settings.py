@@ -40,7 +40,7 @@ class Settings:
 
     @property
     def takes_pieces(self) -> bool:
-        """On a data set's rows. To the other networks, each piece would be one more step of their sequence."""
+        """Whether a data set's numbers are cut into pieces. To the other networks, each would be one more step."""
         return (self.architecture, self.size) == (GLT, "compact")
 
     @property

@@ -18,7 +18,7 @@ from nidplug.model import BUILT_IN, Model
 from nidplug.settings import Settings
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
-from nidplug_training import destination
+from nidplug_training import staging
 from nidplug_training.judging.calibrate import alert_rates
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def command(
     """Set a model's threshold to the lowest at which these logs raise at most N alerts a day."""
     model = settings.model
     target = (target or model or BUILT_IN).resolve()
-    if destination.holds_model(target) and model is None:
+    if staging.holds_model(target) and model is None:
         model = target  # not the built-in one, which would displace it
     loaded, reading = Model.load(model), Reading()
     reading.details = loaded.needs_details
@@ -69,12 +69,10 @@ def command(
 
     noted = loaded.training | {"calibration": {"alerts_per_day": budget, "days": round(rates.days, 2)}}
     calibrated = replace(loaded, threshold=meeting[0], training=noted)
-    with destination.workshop(target) as workshop:
-        shutil.copytree(loaded.folder, workshop / "model", copy_function=shutil.copyfile, dirs_exist_ok=True)
-        (workshop / "model").chmod(workshop.stat().st_mode)  # the built-in one may be read-only
-        if previous := destination.install(
-            replace(calibrated, folder=workshop / "model").write().folder, target
-        ):
+    with staging.work_folder(target) as work:
+        shutil.copytree(loaded.folder, work / "model", copy_function=shutil.copyfile, dirs_exist_ok=True)
+        (work / "model").chmod(work.stat().st_mode)  # the built-in one may be read-only
+        if previous := staging.install(replace(calibrated, folder=work / "model").write().folder, target):
             log.info("the model that was at %s is now at %s", target, previous)
     click.echo(f"Model: {target}")
     if reading.skipped:

@@ -137,7 +137,7 @@ def command(
         out,
         replace(settings, feature_set=feature_set),
         base,
-        _SCENES * bool(simulating),
+        _SCENES if simulating else 0,
         force,
     )
     _conclude(result, out)

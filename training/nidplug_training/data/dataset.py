@@ -36,14 +36,14 @@ class Examples:
 
 
 def _quotas(counts: NDArray[np.int64], most: int) -> NDArray[np.int64]:
-    """Trims only the largest groups, so that every flow of a rare class is kept."""
+    """How many to take of each group, `most` in all. Only the largest are trimmed, so a rare class is kept whole."""
     ranked = np.sort(counts)
     fair = (most - np.cumsum(ranked) + ranked) // np.arange(len(ranked), 0, -1)
     return np.minimum(counts, fair[np.argmax(ranked > fair)]) if counts.sum() > most else counts
 
 
 class Dataset:
-    """Picks at most `most` training flows, so memory and time stay bounded however long the logs are."""
+    """Captures, split, with at most `most` flows picked to train on, which bounds memory and time."""
 
     def __init__(
         self,
@@ -58,7 +58,10 @@ class Dataset:
         self.parts = [split(capture, number) for number, capture in enumerate(captures)]
         self._codes = [capture.codes(classes) for capture in captures]
         # Real and simulated flows of a class are groups apart, so neither crowds the other out.
-        groups = [codes * 2 + capture.simulated for codes, capture in zip(self._codes, captures, strict=True)]
+        groups = [
+            codes * 2 + (1 if capture.simulated else 0)
+            for codes, capture in zip(self._codes, captures, strict=True)
+        ]
         group, part = np.concatenate(groups), np.concatenate(self.parts)
         picked, rng = np.zeros(len(group), np.bool_), np.random.default_rng(seed)
         for which, limit in ((TRAIN, most), (VALIDATION, most // 6), (TEST, most // 6)):
@@ -69,7 +72,7 @@ class Dataset:
                 ] = True
         self._picked = np.split(picked, np.cumsum([len(codes) for codes in self._codes])[:-1])
 
-    def as_seen_by(self, feature_set: str, names: tuple[str, ...]) -> Self:
+    def with_features(self, feature_set: str, names: tuple[str, ...]) -> Self:
         other = copy.copy(self)
         other.feature_set, other.names = feature_set, names
         return other
@@ -114,7 +117,7 @@ class Dataset:
         return Scaling.spanning(least, greatest)
 
     def examples(self, which: int, scaling: Scaling) -> Examples:
-        """Windows start afresh with each stretch, so none holds a flow of another part."""
+        """One part's picked flows. Windows start afresh with each stretch, so none holds a flow of another part."""
         count = sum(
             int(picked[parts == which].sum()) for picked, parts in zip(self._picked, self.parts, strict=True)
         )

@@ -11,7 +11,7 @@ _PER_CLASS = 500
 
 
 def remember(examples: Examples, folder: Path, seed: int) -> None:
-    """Windows hold no address, port or time. Simulated ones can be made again, so they are left out."""
+    """Store some windows of each class. They hold no address, port or time; simulated ones can be made again."""
     order = np.random.default_rng(seed).permutation(np.flatnonzero(~examples.simulated))
     rows = [order[examples.classes[order] == code][:_PER_CLASS] for code in np.unique(examples.classes)]
     kept = examples[np.concatenate(rows)]

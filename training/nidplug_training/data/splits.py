@@ -31,7 +31,7 @@ def split(capture: Capture, number: int = 0) -> NDArray[np.int8]:
             share = max(len(used) // 10, 1)
             part[used[-2 * share : -share]], part[used[-share:]] = VALIDATION, TEST
     for spread in spreads:
-        for at in np.flatnonzero(spread * (part != TRAIN)):
+        for at in np.flatnonzero((spread > 0) & (part != TRAIN)):
             if spread[part == TRAIN].sum() * 2 < spread.sum():
                 part[at] = TRAIN
     return part[stretch]

@@ -17,8 +17,8 @@ Weighted = tuple[NDArray[Any], NDArray[Any], NDArray[np.float64]]
 
 def equal_rows(rows: NDArray[Any]) -> NDArray[np.intp]:
     """A number for each row, which equal rows share."""
-    whole = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
-    return np.unique(whole, return_inverse=True)[1]
+    as_bytes = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
+    return np.unique(as_bytes, return_inverse=True)[1]
 
 
 def pooled(rows: NDArray[Any], classes: NDArray[Any]) -> Weighted | None:

@@ -12,7 +12,7 @@ from nidplug_engines.cpu import CpuEngine
 from nidplug_engines.engine import GRAPH, INT8_GRAPH, INT8_TOLERANCE, Checks
 from nidplug_engines.quantize import quantized
 from nidplug_training.data.dataset import Examples
-from nidplug_training.fitting.fit import predict
+from nidplug_training.fitting.epochs import predict
 
 log = logging.getLogger(__name__)
 

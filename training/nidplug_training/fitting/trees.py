@@ -14,7 +14,7 @@ from onnx import TensorProto, helper
 from nidplug_engines.engine import INPUT, OUTPUT, Floats
 from nidplug_engines.export import OPSET
 from nidplug_training.fitting.contested import pooled
-from nidplug_training.fitting.fit import Pair
+from nidplug_training.fitting.epochs import Pair
 
 _PUBLISHED = {"objective": "multi:softprob", "eta": 0.1, "max_depth": 6, "min_child_weight": 1}
 _TUNED = _PUBLISHED | {"max_depth": 8, "min_child_weight": 0.3, "colsample_bynode": 0.3, "max_bin": 1024}
@@ -28,7 +28,7 @@ def boost(
     rounds: int | None = None,
     tuned: bool = False,
 ) -> Any:
-    """`weights` are the classes'. Without `rounds`, it stops when the validation loss does.
+    """A trained booster. `weights` are the classes'. Without `rounds`, it stops when the validation loss does.
 
     The settings are those of the ensemble's paper, unless `tuned`. Then contested rows are pooled too, if that
     lowers the validation loss.
@@ -49,13 +49,13 @@ def boost(
     booster = grown(*train)
     if rounds:
         return booster
-    if tuned and (evened := pooled(*train)):
-        booster = min(booster, grown(*evened), key=lambda candidate: candidate.best_score)
+    if tuned and (pooled_rows := pooled(*train)):
+        booster = min(booster, grown(*pooled_rows), key=lambda candidate: candidate.best_score)
     return booster[: booster.best_iteration + 1]
 
 
 def _midway(split: float, values: Floats) -> float:
-    """XGBoost splits at a training value, which a sensor rounds otherwise. Between two values, that can't matter."""
+    """The split moved halfway to the training value below it, so that a sensor's rounding can't cross it."""
     at = int(np.searchsorted(values, np.float32(split)))
     if not 0 < at < len(values):
         return split
@@ -63,7 +63,7 @@ def _midway(split: float, values: Floats) -> float:
 
 
 def to_graph(booster: Any, rows: NDArray[Any], classes: int, inputs: int) -> bytes:
-    """`rows` are the ones it was trained on. They are the first of the graph's `inputs`."""
+    """A booster as an ONNX graph. It was trained on `rows`, which are the first of the graph's `inputs`."""
     model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     values = [np.unique(column.astype(np.float32)) for column in rows.T]
     parts: defaultdict[str, list[Any]] = defaultdict(list)
@@ -99,7 +99,7 @@ def to_graph(booster: Any, rows: NDArray[Any], classes: int, inputs: int) -> byt
 
 
 class Trees:
-    """Predicts through the graph, so that every figure is of the trees as they are served."""
+    """Boosted trees. They predict through their graph, so that every figure is of them as served."""
 
     def __init__(
         self,
@@ -108,12 +108,12 @@ class Trees:
         weights: NDArray[np.float64],
         rounds: int | None = None,
         tuned: bool = False,
-        whole: int | None = None,
+        uncut: int | None = None,
     ) -> None:
-        """They read the first `whole` features. The rest are pieces of those, which tell a tree nothing."""
+        """They read the first `uncut` features. The rest are pieces of those, which tell a tree nothing."""
         inputs = train[0].shape[2]
         train, validation = (
-            (windows[:, -1, :whole].astype(np.float32), y) for windows, y in (train, validation)
+            (windows[:, -1, :uncut].astype(np.float32), y) for windows, y in (train, validation)
         )
         self.graph = to_graph(
             boost(train, validation, weights, rounds, tuned), train[0], len(weights), inputs

@@ -14,7 +14,7 @@ from nidplug_engines.engine import Floats
 from nidplug_training.data.captures import merge_classes
 from nidplug_training.data.dataset import Examples
 from nidplug_training.data.splits import TEST
-from nidplug_training.fitting.train import Trained
+from nidplug_training.fitting.from_captures import Trained
 from nidplug_training.judging.metrics import confusion, measure
 
 _MOST_TREE_ROWS = 60_000
@@ -38,10 +38,10 @@ class Outcome:
 
 
 def outcome_of(model: Model, trained: Trained) -> Outcome:
-    """As compiled, at the model's own threshold."""
+    """A model's results on the test flows: as compiled, on its own features, at its own threshold."""
     test = trained.test
     if model.inputs_name != trained.model.inputs_name:
-        test = trained.dataset.as_seen_by(model.feature_set, model.features).examples(TEST, model.scaling)
+        test = trained.dataset.with_features(model.feature_set, model.features).examples(TEST, model.scaling)
     classes = merge_classes(trained.model.classes, model.classes)
     place = np.array([[name.casefold() for name in classes].index(name.casefold()) for name in model.classes])
     probabilities = np.zeros((len(test), len(classes)), np.float32)

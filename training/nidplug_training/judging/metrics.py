@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.model import BENIGN
+
 _LEAST_SUPPORT = 10
 _RECALL_MARGIN, _FALSE_POSITIVE_MARGIN = 0.02, 0.001
 
@@ -53,7 +55,8 @@ def setbacks(new: dict[str, Any], current: dict[str, Any], lenient: bool = False
     now, then = new["false_positive_rate"], current["false_positive_rate"]
     if now > then + _FALSE_POSITIVE_MARGIN * slack:
         found.append(f"it flags {now:.2%} of benign flows, against {then:.2%}")
-    for name, figures in list(new["per_class"].items())["Benign" in new["per_class"] :]:
+    attacks = {name: figures for name, figures in new["per_class"].items() if name != BENIGN}
+    for name, figures in attacks.items():
         now, then = figures["recall"], current["per_class"][name]["recall"]
         if figures["support"] >= _LEAST_SUPPORT and now < then - max(
             _RECALL_MARGIN * slack, 1.5 / figures["support"]

@@ -23,7 +23,7 @@ RESULTS = "results.json"
 
 
 def find_splits(folder: Path) -> dict[str, list[Path]]:
-    """Only whole partitions count: the sets come with subsets of the same rows, which would leak."""
+    """Each split's files. Only whole partitions count: the sets come with subsets of them, which would leak."""
 
     def named(*patterns: str) -> list[DataFile]:
         firsts = (next(filter(None, map(recognise, sorted(folder.rglob(name)))), None) for name in patterns)

@@ -17,15 +17,15 @@ from nidplug_training.fitting.losses import class_weights
 from nidplug_training.fitting.trees import Trees
 from nidplug_training.judging.metrics import confusion
 from nidplug_training.papers.plan import OFFICIAL, Trial
-from nidplug_training.tabular.train import Prepared, learn_rows, prepare, split_rows, threshold_for
+from nidplug_training.tabular.from_rows import Prepared, prepare, split_rows, threshold_for, train_on_rows
 
 _BASELINE_ROUNDS = 150
 
 
 def _without_log1p(data: Prepared, rows: Rows) -> Prepared:
     values = rows.inputs(data.names).T
-    taught = values[data.parts == TRAIN]
-    least, span = taught.min(0), np.ptp(taught, axis=0)
+    training = values[data.parts == TRAIN]
+    least, span = training.min(0), np.ptp(training, axis=0)
     scaled = np.divide(values - least, span, out=np.zeros_like(values), where=span > 0)
     return replace(data, windows=scaled.clip(0, 1)[:, None])
 
@@ -51,8 +51,8 @@ def _data(trial: Trial, files: list[Path]) -> Prepared:
     return data
 
 
-def run_trial(trial: Trial, files: list[Path], workshop: Path) -> dict[str, Any]:
-    """Its confusion matrices on the validation and test rows. An interrupt leaves a checkpoint in `workshop`."""
+def run_trial(trial: Trial, files: list[Path], work: Path) -> dict[str, Any]:
+    """Its confusion matrices on the validation and test rows. An interrupt leaves a checkpoint in `work`."""
     data = _data(trial, files)
     held_out = {"validation": data.part(VALIDATION), "test": data.part(TEST)}
     result: dict[str, Any] = {"classes": data.classes, "rows": len(data.codes)}
@@ -62,11 +62,11 @@ def run_trial(trial: Trial, files: list[Path], workshop: Path) -> dict[str, Any]
         predict = Trees(train, held_out["validation"], weights, _BASELINE_ROUNDS).predict
         result["repeated"] = data.repeated()
     else:
-        workshop.mkdir(parents=True, exist_ok=True)
-        learnt = learn_rows(data, trial.settings, workshop)
-        shutil.rmtree(workshop)
-        predict = (learnt if trial.group == "retrain" else replace(learnt, share=0.5)).predict
-        result["epochs"] = len(learnt.losses)
+        work.mkdir(parents=True, exist_ok=True)
+        classifier = train_on_rows(data, trial.settings, work)
+        shutil.rmtree(work)
+        predict = (classifier if trial.group == "retrain" else replace(classifier, share=0.5)).predict
+        result["epochs"] = len(classifier.losses)
     if tuned := trial.group == "retrain":
         windows, truth = held_out["validation"]
         result["threshold"] = threshold_for(predict(windows), truth, trial.settings.false_positives)

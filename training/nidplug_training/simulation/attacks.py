@@ -272,7 +272,7 @@ def control_session(s: Scene) -> None:
 
 
 def bulk_upload(s: Scene) -> None:
-    """Over TLS on 443 or over SSH an upload is just like a backup, so this one takes another way."""
+    """A bulk upload, but not over TLS on 443 or over SSH, where it would be just like a backup."""
     for _ in range(8):
         size, count = s.between(3e7, 2e10), s.one_of([1, 1, 3])
         port, service = s.one_of(
@@ -300,4 +300,4 @@ ATTACKS: dict[Actor, int] = {
     control_session: 2,
     bulk_upload: 2,
 }
-"""With how often each is drawn."""
+"""Each kind of attack, with how often each is drawn."""

@@ -17,7 +17,8 @@ def _web(s: Scene, calls: Records) -> Records:
     unused = s.coins(count, s.one_of([0, 0.05, 0.25]))  # browsers open spare connections
     records[unused] = s.talk(calls, 0, 0, s.around(count, 5, 1), UNIDENTIFIED, 1)[unused]
     quic = s.coins(count, s.one_of([0, 0, 0.3])) & (calls["dst_port"] == 443)
-    answer, packets = 900 * s.chance(0.8), 3 + s.around(count, 8, 1.2)
+    answer = 900 if s.chance(0.8) else 0
+    packets = 3 + s.around(count, 8, 1.2)
     records[quic] = shapes.datagrams(calls, 600, answer, records["duration"], s.one_of([0, TLS]), packets)[
         quic
     ]
@@ -26,8 +27,9 @@ def _web(s: Scene, calls: Records) -> Records:
 
 def _lookups(s: Scene, calls: Records, lost: float) -> Records:
     count = len(calls)
-    answer = s.around(count, 110, 0.6) * ~s.coins(count, lost)
-    packets = s.one_of([1, 1, 2]) + (answer == 0) * s.one_of([0, 1, 3])
+    sizes = s.around(count, 110, 0.6)
+    answer = np.where(s.coins(count, lost), 0, sizes)
+    packets = s.one_of([1, 1, 2]) + np.where(answer == 0, s.one_of([0, 1, 3]), 0)
     return shapes.datagrams(calls, s.around(count, 40, 0.2), answer, s.around(count, 0.02, 1.5), DNS, packets)
 
 
@@ -219,7 +221,7 @@ def upkeep(s: Scene) -> None:
     if s.chance(0.4):
         calls["src_port"] = port
     size = 48 if port == 123 else s.between(20, 400)
-    answer, service = size * ~s.coins(count, lost), s.one_of([UNIDENTIFIED, OTHER_SERVICE])
+    answer, service = np.where(s.coins(count, lost), 0, size), s.one_of([UNIDENTIFIED, OTHER_SERVICE])
     s.add(
         shapes.datagrams(calls, size, answer, s.between(0.005, 5), service, s.one_of([1, 1, 2, 8])),
         examples=30,
@@ -290,7 +292,7 @@ def transfers(s: Scene) -> None:
         else:
             calls["dst_port"] = s.one_of([s.odd_port(), s.one_of(UPKEEP_PORTS), 443])
             sizes, packets = (
-                (s.between(40, 1300), s.between(40, 1300) * s.chance(0.6)),
+                (s.between(40, 1300), s.between(40, 1300) * (1 if s.chance(0.6) else 0)),
                 1 + seconds * s.between(0.05, 2000),
             )
             s.add(shapes.datagrams(calls, *sizes, seconds, packets=packets))
@@ -394,7 +396,14 @@ def odds_and_ends(s: Scene) -> None:
         )
         talks = _checks(s, calls, int(s.rng.integers(6)), 0.5)
         s.add(
-            s.one_of([talks, talks, s.fail(calls)[:3], shapes.datagrams(calls, 80, 80 * s.chance(0.5), 0.1)])
+            s.one_of(
+                [
+                    talks,
+                    talks,
+                    s.fail(calls)[:3],
+                    shapes.datagrams(calls, 80, 80 if s.chance(0.5) else 0, 0.1),
+                ]
+            )
         )
 
 
@@ -420,4 +429,4 @@ LOOK_ALIKES: dict[Actor, int] = {
     internet_noise: 2,
     odds_and_ends: 3,
 }
-"""With how often each is drawn."""
+"""Each kind of traffic, with how often each is drawn."""

@@ -50,7 +50,7 @@ class Scene:
         return self.rng.random(count) < probability
 
     def between(self, low: float, high: float) -> float:
-        """Uniform in the logarithm, so that every order of magnitude gets its turn."""
+        """A number, uniform in the logarithm, so that every order of magnitude gets its turn."""
         return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
 
     def around(self, count: int, middle: Any, spread: Any) -> Numbers:

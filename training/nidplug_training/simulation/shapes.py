@@ -53,13 +53,13 @@ def refused(records: Records, syn_size: Any, rtt: Any) -> Records:
 
 def half_open(records: Records, syn_size: Any, rtt: Any, reset: bool) -> Records:
     """A SYN and its SYN-ACK, then a reset or nothing."""
-    orig = (1 + reset, 0, syn_size + 40 * reset)
+    orig = (2, 0, syn_size + 40) if reset else (1, 0, syn_size)
     return _fill(records, TCP, STATE["RSTO" if reset else "S1"], rtt, orig=orig, resp=(1, 0, syn_size))
 
 
 def stray(records: Records, state: str, answered: bool, payload: Any = 0) -> Records:
     """One segment outside any connection, and perhaps the reset that it draws."""
-    resp = (int(answered), 0, 40 * answered)
+    resp = (1, 0, 40) if answered else (0, 0, 0)
     return _fill(records, TCP, STATE[state], 1e-3, orig=(1, payload, 40), resp=resp)
 
 
@@ -110,11 +110,11 @@ def datagrams(
 
 
 def icmp(records: Records, kind: int, size: Any, answered: Any, duration: Any, packets: Any = 1) -> Records:
-    records = datagrams(records, size, size * answered, duration, packets=packets)
+    records = datagrams(records, size, np.where(answered, size, 0), duration, packets=packets)
     ipv6 = _ipv6_extra(records) > 0
     records["proto"], records["state"] = np.where(ipv6, ICMP6, ICMP), STATE["OTH"]
     records["src_port"] = np.where(ipv6 & (kind == 8), 128, kind)
-    records["dst_port"] = np.where(ipv6 & (kind == 8), 129, 3 * (kind == 3))
+    records["dst_port"] = np.where(ipv6 & (kind == 8), 129, 3 if kind == 3 else 0)
     return records
 
 

@@ -1,4 +1,4 @@
-"""Where a new model goes. A folder appears whole or not at all, and no model is lost on the way."""
+"""Stages a new model beside its place, then moves it there. A folder appears whole, and no model is lost."""
 
 import itertools
 import os
@@ -13,7 +13,7 @@ from nidplug.model import BUILT_IN, MANIFEST
 
 
 def holds_model(out: Path) -> bool:
-    """Refuses a place that holds anything else, or that belongs to the installation."""
+    """Whether `out` holds a model. Refuses a place that holds anything else, or belongs to the installation."""
     if out.resolve() == BUILT_IN.resolve():
         raise OutputError("the built-in model stays as it is: give --out a folder of your own")
     if (out / MANIFEST).is_file():
@@ -24,7 +24,7 @@ def holds_model(out: Path) -> bool:
 
 
 @contextmanager
-def workshop(out: Path) -> Iterator[Path]:
+def work_folder(out: Path) -> Iterator[Path]:
     """A folder beside `out` to work in. An interrupt leaves it there, to resume from."""
     folder = out.with_name(f".{out.name}.training")
     folder.mkdir(parents=True, exist_ok=True)
@@ -42,7 +42,7 @@ def set_aside(folder: Path, out: Path, why: str) -> Path:
 
 
 def install(folder: Path, out: Path) -> Path | None:
-    """Returns where the model that was at `out` went."""
+    """Move a folder to `out`. Returns where the model that was there went."""
     previous = set_aside(out, out, "previous") if (out / MANIFEST).is_file() else None
     folder.rename(out)
     return previous

@@ -1,4 +1,4 @@
-"""Fits any architecture with any loss, on windows from logs or on a data set's rows."""
+"""A classifier: a network of any architecture and perhaps trees, trained on windows or a data set's rows."""
 
 import hashlib
 import logging
@@ -15,7 +15,7 @@ from nidplug_engines.export import export
 from nidplug_engines.networks.catalog import NETWORKS
 from nidplug_engines.networks.network import Network
 from nidplug_engines.vote import vote
-from nidplug_training.fitting.fit import BATCH, Pair, Schedule, fit, predict
+from nidplug_training.fitting.epochs import BATCH, Pair, Schedule, predict, run_epochs
 from nidplug_training.fitting.losses import class_weights, loss_named
 from nidplug_training.fitting.trees import Trees
 from nidplug_training.settings import ENSEMBLE, GLT, PLAIN, Settings
@@ -26,7 +26,7 @@ _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Classifier:
     network: Network
     losses: list[float]
     trees: Trees | None = None
@@ -56,6 +56,7 @@ def epochs_for(budget: int, examples: int) -> int:
 
 
 def checkpoint_in(folder: Path, train: Pair, *choices: object) -> Path:
+    """A checkpoint's path, which only the same examples and choices lead to again."""
     fingerprint = hashlib.sha256(repr(choices).encode())
     for array in train:
         fingerprint.update(array.data)
@@ -63,28 +64,28 @@ def checkpoint_in(folder: Path, train: Pair, *choices: object) -> Path:
 
 
 def _best_share(network: Floats, trees: Floats, truth: NDArray[Any]) -> float:
-    """By likelihood, which is steadier than accuracy on a few thousand flows."""
+    """The trees' best part of the vote. By likelihood, which is steadier than accuracy on few flows."""
     rows = np.arange(len(truth))
     return max(_SHARES, key=lambda share: np.log(vote(network, trees, share)[rows, truth] + 1e-9).sum())
 
 
-def learn(
+def train_classifier(
     network: Network,
     train: Pair,
     validation: Pair,
     settings: Settings,
     schedule: Schedule,
-    whole: int | None = None,
-) -> Learnt:
-    """Features after the first `whole` are pieces of those."""
+    uncut: int | None = None,
+) -> Classifier:
+    """Train the network, then any trees. Features after the first `uncut` are pieces of those."""
     counts = np.bincount(train[1], minlength=network.config.classes)
     loss = loss_named(settings.loss_name, counts, settings.alpha)
     name = "GLT" if settings.architecture == GLT else settings.architecture
-    losses = fit(network, loss, train, validation, schedule, name)
+    losses = run_epochs(network, loss, train, validation, schedule, name)
     if not settings.has_trees:
-        return Learnt(network, losses)
+        return Classifier(network, losses)
     log.info("boosting the trees")
     weights = class_weights(counts, 0 if settings.loss_name == PLAIN else settings.alpha)
-    trees = Trees(train, validation, weights, tuned=settings.architecture != ENSEMBLE, whole=whole)
+    trees = Trees(train, validation, weights, tuned=settings.architecture != ENSEMBLE, uncut=uncut)
     share = _best_share(predict(network, validation[0]), trees.predict(validation[0]), validation[1])
-    return Learnt(network, losses, trees, share)
+    return Classifier(network, losses, trees, share)

@@ -17,9 +17,15 @@ from nidplug.model import BENIGN
 from nidplug_engines.engine import Floats
 from nidplug_training.data.captures import MOST_CLASSES
 from nidplug_training.data.splits import TEST, TRAIN, VALIDATION
+from nidplug_training.fitting.classifier import (
+    Classifier,
+    checkpoint_in,
+    epochs_for,
+    new_network,
+    train_classifier,
+)
 from nidplug_training.fitting.contested import equal_rows
-from nidplug_training.fitting.fit import Pair, Schedule
-from nidplug_training.fitting.learn import Learnt, checkpoint_in, epochs_for, learn, new_network
+from nidplug_training.fitting.epochs import Pair, Schedule
 from nidplug_training.settings import Settings
 from nidplug_training.tabular.pieces import cut
 
@@ -30,7 +36,10 @@ _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda threshold:
 def split_rows(
     labels: NDArray[np.str_], seed: int, test: NDArray[np.bool_] | None = None
 ) -> NDArray[np.int8]:
-    """At random within each class: a fifth for testing, unless `test` is given, and a tenth of the rest to validate."""
+    """Each row's part, at random within its class.
+
+    It takes a fifth for testing, unless `test` is given, and a tenth of the rest to validate.
+    """
     parts, rng = (
         np.full(len(labels), TRAIN if test is None else np.where(test, TEST, TRAIN), np.int8),
         np.random.default_rng(seed),
@@ -57,13 +66,13 @@ class Prepared:
     parts: NDArray[np.int8]
 
     @property
-    def whole(self) -> int:
+    def uncut(self) -> int:
         """How many inputs come before the pieces."""
         return len(set(self.names))
 
     def repeated(self) -> float:
         """The share of test rows that equal a training row in every feature."""
-        groups = equal_rows(self.windows[:, -1, : self.whole])
+        groups = equal_rows(self.windows[:, -1, : self.uncut])
         return float(np.isin(groups[self.parts == TEST], groups[self.parts == TRAIN]).mean())
 
     def part(self, which: int) -> Pair:
@@ -78,9 +87,9 @@ def prepare(rows: Rows, parts: NDArray[np.int8], features: Sequence[str], pieces
     if len(np.unique(parts)) < 3:
         raise InputError("the rows are too few to hold any out")
     names = rows[parts == TRAIN].input_names(features)
-    taught = rows[parts == TRAIN].inputs(names)
-    spans = [(place, row.min(), row.max()) for place, row in enumerate(taught)] + (
-        cut(taught) if pieces else []
+    training = rows[parts == TRAIN].inputs(names)
+    spans = [(place, row.min(), row.max()) for place, row in enumerate(training)] + (
+        cut(training) if pieces else []
     )
     inputs, least, greatest = zip(*spans, strict=True)
     names = tuple(names[place] for place in inputs)
@@ -89,18 +98,18 @@ def prepare(rows: Rows, parts: NDArray[np.int8], features: Sequence[str], pieces
     return Prepared(names, scaling, classes, scaling.apply(rows.inputs(names))[:, None], codes, parts)
 
 
-def learn_rows(data: Prepared, settings: Settings, workshop: Path) -> Learnt:
+def train_on_rows(data: Prepared, settings: Settings, work: Path) -> Classifier:
     torch.manual_seed(settings.seed)
     train = data.part(TRAIN)
     epochs = settings.epochs or epochs_for(settings.budget, len(train[0]))
-    checkpoint = checkpoint_in(workshop, train, settings, data.classes)
-    schedule = Schedule(epochs, settings.peak_rate, settings.seed, checkpoint, shortens=False)
+    checkpoint = checkpoint_in(work, train, settings, data.classes)
+    schedule = Schedule(epochs, settings.peak_rate, settings.seed, checkpoint, drops_pasts=False)
     network = new_network(settings, train[0], len(data.classes))
-    return learn(network, train, data.part(VALIDATION), settings, schedule, data.whole)
+    return train_classifier(network, train, data.part(VALIDATION), settings, schedule, data.uncut)
 
 
 def threshold_for(probabilities: Floats, truth: NDArray[Any], false_positives: float | None) -> float:
-    """The lowest within `false_positives`, or else the most accurate, since half of a data set is attacks."""
+    """The lowest threshold within `false_positives`, or else the most accurate: half of a data set is attacks."""
     if false_positives is not None:
         if not len(scores := decide(probabilities[truth == 0], 1).scores):
             raise InputError("--false-positives needs benign rows to validate on, and there are too few")

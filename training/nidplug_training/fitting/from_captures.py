@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,33 +23,38 @@ from nidplug_training.data import memory
 from nidplug_training.data.captures import Capture, count_classes, merge_classes
 from nidplug_training.data.dataset import Dataset, Examples
 from nidplug_training.data.splits import TEST, TRAIN, VALIDATION
-from nidplug_training.fitting.distil import choose_band, distil
-from nidplug_training.fitting.fit import Schedule
+from nidplug_training.fitting.classifier import checkpoint_in, epochs_for, new_network, train_classifier
+from nidplug_training.fitting.distil import SCREEN_EPOCHS, choose_band, distil
+from nidplug_training.fitting.epochs import Schedule
 from nidplug_training.fitting.int8 import try_int8
-from nidplug_training.fitting.learn import checkpoint_in, epochs_for, learn, new_network
+from nidplug_training.fitting.splice import spliced
 from nidplug_training.settings import GLT, Settings
 from nidplug_training.simulation.corpus import simulate
 
 log = logging.getLogger(__name__)
 
-_FALSE_POSITIVES = {False: 1e-3, True: 3e-3}  # real, simulated: the look-alikes are all hard cases
+_REAL_FALSE_POSITIVES = 1e-3
+_SIMULATED_FALSE_POSITIVES = 3e-3  # the look-alikes are all hard cases
+_LEAST_THRESHOLD, _GREATEST_THRESHOLD = 0.5, 0.98
 # Scenes hold far more attacks than any real network, so a model that saw them must be surer.
-_THRESHOLD_RANGES = {False: (0.5, 0.98), True: (0.9, 0.98)}
+_LEAST_SIMULATED_THRESHOLD = 0.9
 _LEAST_SHARE = 0.02  # of an epoch, for each class of the site's own
+_SPLICED_SCREEN_EPOCHS = 20  # splicing triples the windows
+_LEAST_FOR_BAND = 2000
 CHECK_COUNT = 48
 
 
 @dataclass(frozen=True)
 class Trained:
     model: Model
-    """Its manifest is not written yet."""
+    """The new model, whose manifest is not written yet."""
     dataset: Dataset
     train: Examples
     test: Examples
     losses: list[float]
 
 
-def _widened(base: Model, classes: int) -> Network:
+def _with_more_classes(base: Model, classes: int) -> Network:
     old = load_network(base.folder / WEIGHTS)
     network, state = type(old)(replace(old.config, classes=classes)), old.state_dict()
     for name in ("output.weight", "output.bias"):  # new classes come last, and start untrained
@@ -57,7 +63,7 @@ def _widened(base: Model, classes: int) -> Network:
     return network
 
 
-def _with_site_heard(examples: Examples) -> Examples:
+def _oversample_real(examples: Examples) -> Examples:
     """Repeats a class of real flows that the simulated ones would drown: ten corrected flows must count."""
     rows = [np.arange(len(examples))]
     for code in np.unique(examples.classes) if examples.simulated.any() else ():
@@ -68,20 +74,19 @@ def _with_site_heard(examples: Examples) -> Examples:
 
 
 def choose_threshold(probabilities: Floats, examples: Examples) -> float:
-    """The lowest that keeps the flagged share of benign validation flows within its budget."""
-    scores = 1 - probabilities[:, 0]
-    groups = {kind: scores[(examples.classes == 0) & (examples.simulated == kind)] for kind in (False, True)}
-    needed = [
-        np.quantile(group, 1 - _FALSE_POSITIVES[kind], method="higher") + 1e-4
-        for kind, group in groups.items()
-        if len(group)
-    ]
-    return round(
-        float(np.clip(max(needed, default=0), *_THRESHOLD_RANGES[bool(examples.simulated.any())])), 4
+    """The lowest threshold that keeps the flagged share of benign validation flows within its budget."""
+    scores, benign = 1 - probabilities[:, 0], examples.classes == 0
+    budgets = (
+        (scores[benign & ~examples.simulated], _REAL_FALSE_POSITIVES),
+        (scores[benign & examples.simulated], _SIMULATED_FALSE_POSITIVES),
     )
+    needed = [np.quantile(group, 1 - share, method="higher") + 1e-4 for group, share in budgets if len(group)]
+    least = _LEAST_SIMULATED_THRESHOLD if examples.simulated.any() else _LEAST_THRESHOLD
+    return round(float(np.clip(max(needed, default=0), least, _GREATEST_THRESHOLD)), 4)
 
 
 def _check_windows(dataset: Dataset, scaling: Scaling) -> Floats:
+    """Simulated windows with the model's features, on which engines will be checked."""
     scenes = [replace(scene, details=np.zeros(len(scene.records), DETAIL)) for scene in simulate(8, seed=0)]
     for scene in scenes:
         assert scene.details is not None
@@ -91,6 +96,7 @@ def _check_windows(dataset: Dataset, scaling: Scaling) -> Floats:
 
 
 def typical_of(examples: Examples) -> tuple[float, ...]:
+    """The median of each scaled feature over the benign flows."""
     typical = np.median(examples.windows[examples.classes == 0, -1].astype(np.float32), axis=0)
     return tuple(round(value, 3) for value in typical.tolist())
 
@@ -106,8 +112,10 @@ def _provenance(
     } | settings.provenance(epochs)
 
 
-def train(captures: Sequence[Capture], settings: Settings, base: Model | None, workshop: Path) -> Trained:
-    """Writes the network's files to `workshop`/model."""
+def train_on_captures(
+    captures: Sequence[Capture], settings: Settings, base: Model | None, work: Path
+) -> Trained:
+    """Train a classifier and its screen, and write their files to `work`/model. `base` sets the features."""
     torch.manual_seed(settings.seed)
     classes = merge_classes(base.classes if base else (), count_classes(captures))
     sources = (int(c.details["source"].min()) for c in captures if c.details is not None and len(c.details))
@@ -128,34 +136,39 @@ def train(captures: Sequence[Capture], settings: Settings, base: Model | None, w
         trees = settings.trees or base.has_trees
         settings = replace(settings, size=base.size, architecture=base.architecture, trees=trees)
         settings = replace(settings, loss=settings.loss or base.training.get("loss"))
-    folder = workshop / "model"
+    folder = work / "model"
     if settings.keeps_memory:
         memory.remember(examples, folder, settings.seed)
-    examples = _with_site_heard(examples)
+    examples = _oversample_real(examples)
     epochs = settings.epochs or epochs_for(settings.budget // (2 if base else 1), len(examples))
-    taught = examples.windows, examples.classes
-    checkpoint = checkpoint_in(workshop, taught, settings, classes, base and base.name)
+    pair = examples.windows, examples.classes
+    checkpoint = checkpoint_in(work, pair, settings, classes, base and base.name)
     schedule = Schedule(epochs, settings.peak_rate / (2 if base else 1), settings.seed, checkpoint)
-    network = _widened(base, len(classes)) if base else new_network(settings, examples.windows, len(classes))
-    learnt = learn(network, taught, (validation.windows, validation.classes), settings, schedule)
+    network = (
+        _with_more_classes(base, len(classes))
+        if base
+        else new_network(settings, examples.windows, len(classes))
+    )
+    classifier = train_classifier(network, pair, (validation.windows, validation.classes), settings, schedule)
 
     log.info("distilling the screen and compiling")
-    threshold = choose_threshold(learnt.predict(validation.windows), validation)
+    threshold = choose_threshold(classifier.predict(validation.windows), validation)
     torch.manual_seed(settings.seed)
     traffic = dataset.sample(settings.most_examples // 2, settings.seed)
-    met = traffic.examples(VALIDATION, scaling)
-    spliceable = names if feature_set == FEATURE_SET else ()
+    unbalanced = traffic.examples(VALIDATION, scaling)
+    held_out = unbalanced + validation
+    splices = feature_set == FEATURE_SET  # only nidplug's own features fall into contexts
     screen = distil(
-        learnt.predict,
+        classifier.predict,
         (examples, traffic.examples(TRAIN, scaling)),
-        met + validation,
+        held_out,
         settings.seed,
-        spliceable,
+        most_epochs=_SPLICED_SCREEN_EPOCHS if splices else SCREEN_EPOCHS,
+        splice=partial(spliced, names=names) if splices else None,
     )
-    band, screening = choose_band(
-        learnt.predict, screen, met if len(met) >= 2000 else met + validation, threshold
-    )
-    learnt.export(screen, _check_windows(dataset, scaling), folder)
+    for_band = unbalanced if len(unbalanced) >= _LEAST_FOR_BAND else held_out
+    band, screening = choose_band(classifier.predict, screen, for_band, threshold)
+    classifier.export(screen, _check_windows(dataset, scaling), folder)
     # Other networks spend their time in LSTMs, which stay in FP32.
     plain_glt = settings.architecture == GLT and not settings.has_trees
     int8 = try_int8(network, examples, validation, threshold, folder) if plain_glt else {"used": False}
@@ -169,9 +182,9 @@ def train(captures: Sequence[Capture], settings: Settings, base: Model | None, w
         threshold,
         band,
         typical_of(examples),
-        _provenance(captures, settings, base, len(learnt.losses)),
+        _provenance(captures, settings, base, len(classifier.losses)),
         {"screen": screening, "int8": int8},
         feature_set,
         names,
     )
-    return Trained(model, dataset, examples, test, learnt.losses)
+    return Trained(model, dataset, examples, test, classifier.losses)

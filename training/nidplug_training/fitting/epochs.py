@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from nidplug_engines.engine import Floats
-from nidplug_training.fitting.step import Step
+from nidplug_training.fitting.adam import AdamStep
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Schedule:
     seed: int
     checkpoint: Path | None = None
     """Written after each epoch. Its name must tell the data and settings apart, since it is resumed from."""
-    shortens: bool = True
+    drops_pasts: bool = True
     """Whether some windows lose their past, as a new host's have."""
 
 
@@ -110,23 +110,21 @@ def _rate(progress: float) -> float:
     return (1 + math.cos(math.pi * (progress - 0.3) / 0.7)) / 2 + 1e-5
 
 
-def _some_shortened(inputs: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
-    """Any host can be new to the engine, after a restart or an eviction, so some windows lose their past."""
+def _drop_some_pasts(inputs: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
+    """Zero the oldest flows of some windows, since a restart or an eviction can make any host new."""
     if inputs.ndim == 3:
         count, length, _ = inputs.shape
-        inputs[
-            np.arange(length)
-            < np.asarray(rng.integers(length, size=count) * (rng.random(count) < 0.3))[:, None]
-        ] = 0
+        dropped, chosen = rng.integers(length, size=count), rng.random(count) < 0.3
+        inputs[np.arange(length) < np.where(chosen, dropped, 0)[:, None]] = 0
     return inputs
 
 
-def fit(
+def run_epochs(
     network: nn.Module, loss: nn.Module, train: Pair, validation: Pair, schedule: Schedule, name: str
 ) -> list[float]:
-    """Leaves the network at its best epoch on the validation pair. Returns each epoch's loss there."""
+    """Train a network, and leave it at its best epoch. Returns each epoch's validation loss."""
     network, loss = network.to(device()), loss.to(device())
-    step = Step(network, loss, device())
+    step = AdamStep(network, loss, device())
     progress = _Progress(network, loss, step.optimizer)
     if schedule.checkpoint and schedule.checkpoint.exists():
         progress.load(schedule.checkpoint)
@@ -143,7 +141,7 @@ def fit(
         loss.train()
         for at in range(0, max(count - 1, 1), BATCH):  # batch norm can't learn from a last batch of one
             rows = order[at : at + BATCH]
-            inputs = _some_shortened(train[0][rows], rng) if schedule.shortens else train[0][rows]
+            inputs = _drop_some_pasts(train[0][rows], rng) if schedule.drops_pasts else train[0][rows]
             share = _rate((epoch + at / count) / schedule.epochs)
             step(_tensor(inputs), _tensor(train[1][rows]), schedule.peak_rate * share)
         loss.eval()
