@@ -127,3 +127,20 @@ def test_a_spliced_window_mixes_whole_contexts_and_keeps_a_new_hosts_zeros():
     assert (contexts == contexts[:, :1, :, :1]).all()
     assert 0.3 < np.mean(contexts.min((1, 2, 3)) != contexts.max((1, 2, 3))) < 0.5  # half the pairs are alike
     assert (mixed[:, -2, 0] != mixed[:, -1, 0]).any()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("pair_flows", "orig_pkts", "target_flows", "pair_failed", "duration"),
+        ("target_flows", "pair_flows", "pair_failed"),
+        ("duration", "orig_pkts"),
+    ],
+)
+def test_splicing_finds_the_contexts_among_any_features_in_any_order(names):
+    windows = np.full((2, 10, len(names)), 0.25, np.float16)
+    windows[1] = 0.75
+    newest = spliced(windows, 400, np.random.default_rng(0), names)[:, -1]
+    keys = [name.partition("_")[0] if name.startswith(("pair", "target")) else "own" for name in names]
+    together = (newest[:, :, None] == newest[:, None]).all(0)
+    assert together.tolist() == [[first == second for second in keys] for first in keys]
