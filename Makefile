@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check model
+.PHONY: demo test pytest check model
 
 demo: .venv/.sensor
 	@$(BIN)/nidplug demo
 
-test: .venv/.development check
-	$(BIN)/pytest
+# Side by side. Each one's output comes whole as it ends, and a failure of one does not stop the other.
+test: .venv/.development
+	@$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync=target check pytest
+
+pytest: .venv/.development
+	$(BIN)/pytest --numprocesses=logical
 
 check: .venv/.development
 	$(BIN)/ruff check .

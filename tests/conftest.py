@@ -9,6 +9,10 @@ from nidplug.model import Model
 from nidplug_training.simulation.log import write_log
 from nidplug_training.simulation.office import attacked_office, labelled_table
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The workers fill the cores already. PyTorch, XGBoost and scikit-learn read this as they load.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -7,6 +7,7 @@ import pytest
 from nidplug.flows import UNIDENTIFIED
 from nidplug.model import BUILT_IN, Model
 from nidplug_training.cli import retrain as command
+from nidplug_training.fitting import distil
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.log import to_table, write_log
@@ -141,6 +142,7 @@ def office_with_agent(seed, path):
 
 def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "_SCENES", 120)
+    monkeypatch.setattr(distil, "_MOST_SPLICED", 10_000)
     model, logs = shutil.copytree(BUILT_IN, tmp_path / "model"), tmp_path / "logs"
     logs.mkdir()
     monday = office_with_agent(1, logs / "conn.1.log")
@@ -167,6 +169,7 @@ def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypat
 
 def test_ordinary_traffic_alone_adapts_the_built_in_model(office_log, tmp_path, monkeypatch):
     monkeypatch.setattr(command, "_SCENES", 60)
+    monkeypatch.setattr(distil, "_MOST_SPLICED", 10_000)
     polls = [row(n * 4, port=7447, service=None) for n in range(1500)]
     log = save(tmp_path / "conn.log", tsv(polls))
     assert "Command_And_Control" in cli("score", log).stdout
