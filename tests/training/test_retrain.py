@@ -4,10 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+from nidplug.features.stream import NAMES
 from nidplug.flows import UNIDENTIFIED
 from nidplug.model import BUILT_IN, Model
 from nidplug_training.cli import retrain as command
-from nidplug_training.fitting import distil
+from nidplug_training.fitting import distil, from_captures
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.log import to_table, write_log
@@ -66,6 +67,19 @@ def test_fine_tuning_keeps_the_classes_that_the_new_logs_lack(model, own_names, 
     assert Model.load(tmp_path / "tuned").classes == (*Model.load(model).classes, "Ransom")
     assert figures(log, tmp_path / "tuned")["per_class"]["Ransom"]["recall"] > 0.95
     assert figures(own_names, tmp_path / "tuned")["per_class"]["Miner"]["recall"] > 0.9
+
+
+def test_fine_tuning_keeps_a_models_own_choice_of_features(model, own_names, tmp_path, monkeypatch):
+    """As after an upgrade, when the sensor computes more features than a stored model knows."""
+    names, old = NAMES[::-3], tmp_path / "old"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(from_captures, "learnable", lambda *_: names)
+        retrain(own_names, "--out", old, "--epochs", 6)
+    out = shutil.copytree(model, tmp_path / "tuned")  # so it is compared with a model of all the features
+    cli("retrain", own_names, "--from", old, "--out", out, "--epochs", 6)
+    [tuned] = [found for found in map(Model.load, tmp_path.glob("tuned*")) if found.training["from"]]
+    assert (tuned.features, tuned.scaling) == (names, Model.load(old).scaling)
+    assert figures(own_names, tuned.folder)["per_class"]["Scan"]["recall"] > 0.9
 
 
 def test_a_model_that_lost_a_class_does_not_replace_the_current_one(own_names, tmp_path):
