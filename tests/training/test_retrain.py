@@ -4,9 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+from nidplug.features.stream import NAMES
 from nidplug.flows import UNIDENTIFIED
 from nidplug.model import BUILT_IN, Model
 from nidplug_training.cli import retrain as command
+from nidplug_training.fitting import distil, from_captures
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.log import to_table, write_log
@@ -65,6 +67,19 @@ def test_fine_tuning_keeps_the_classes_that_the_new_logs_lack(model, own_names, 
     assert Model.load(tmp_path / "tuned").classes == (*Model.load(model).classes, "Ransom")
     assert figures(log, tmp_path / "tuned")["per_class"]["Ransom"]["recall"] > 0.95
     assert figures(own_names, tmp_path / "tuned")["per_class"]["Miner"]["recall"] > 0.9
+
+
+def test_fine_tuning_keeps_a_models_own_choice_of_features(model, own_names, tmp_path, monkeypatch):
+    """As after an upgrade, when the sensor computes more features than a stored model knows."""
+    names, old = NAMES[::-3], tmp_path / "old"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(from_captures, "learnable", lambda *_: names)
+        retrain(own_names, "--out", old, "--epochs", 6)
+    out = shutil.copytree(model, tmp_path / "tuned")  # so it is compared with a model of all the features
+    cli("retrain", own_names, "--from", old, "--out", out, "--epochs", 6)
+    [tuned] = [found for found in map(Model.load, tmp_path.glob("tuned*")) if found.training["from"]]
+    assert (tuned.features, tuned.scaling) == (names, Model.load(old).scaling)
+    assert figures(own_names, tuned.folder)["per_class"]["Scan"]["recall"] > 0.9
 
 
 def test_a_model_that_lost_a_class_does_not_replace_the_current_one(own_names, tmp_path):
@@ -141,6 +156,7 @@ def office_with_agent(seed, path):
 
 def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "_SCENES", 120)
+    monkeypatch.setattr(distil, "_MOST_SPLICED", 10_000)
     model, logs = shutil.copytree(BUILT_IN, tmp_path / "model"), tmp_path / "logs"
     logs.mkdir()
     monday = office_with_agent(1, logs / "conn.1.log")
@@ -167,6 +183,7 @@ def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypat
 
 def test_ordinary_traffic_alone_adapts_the_built_in_model(office_log, tmp_path, monkeypatch):
     monkeypatch.setattr(command, "_SCENES", 60)
+    monkeypatch.setattr(distil, "_MOST_SPLICED", 10_000)
     polls = [row(n * 4, port=7447, service=None) for n in range(1500)]
     log = save(tmp_path / "conn.log", tsv(polls))
     assert "Command_And_Control" in cli("score", log).stdout
