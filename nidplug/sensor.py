@@ -22,7 +22,7 @@ class Sensor:
         self, scorer: Scorer, policy: Policy, name: str = "", live: bool = True, judges: Sequence[Judge] = ()
     ) -> None:
         """Unless `live`, alerts come only in their last states."""
-        self.counts = Counts()
+        self.name, self.counts = name, Counts()
         self.incidents = Incidents(policy, self.counts, name, live)
         self.detector = Detector(scorer, self.incidents, self.counts, judges)
 
@@ -40,15 +40,15 @@ class DistinctIds:
     """An id comes from a flow alone. Where two sensors log the very same flow, the second's alert gets another."""
 
     def __init__(self) -> None:
-        self._owners: dict[str, str | None] = {}
+        self._owners: dict[str, str] = {}
 
-    def __call__(self, alerts: Iterable[Alert]) -> list[Alert]:
+    def __call__(self, alerts: Iterable[Alert], sensor: str) -> list[Alert]:
         if len(self._owners) > _MOST_IDS:
             self._owners = dict(list(self._owners.items())[_MOST_IDS // 2 :])
-        return list(map(self._distinct, alerts))
+        return [self._distinct(alert, sensor) for alert in alerts]
 
-    def _distinct(self, alert: Alert) -> Alert:
-        owner = self._owners[alert.id] = self._owners.pop(alert.id, alert.sensor)  # last, as the latest used
-        if owner == alert.sensor:
+    def _distinct(self, alert: Alert, sensor: str) -> Alert:
+        owner = self._owners[alert.id] = self._owners.pop(alert.id, sensor)  # last, as the latest used
+        if owner == sensor:
             return alert
-        return replace(alert, id=hashlib.sha256(ascii([alert.id, alert.sensor]).encode()).hexdigest()[:16])
+        return replace(alert, id=hashlib.sha256(ascii([alert.id, sensor]).encode()).hexdigest()[:16])

@@ -22,7 +22,7 @@ class Settings:
     local_nets: str | None = _setting(None, "The site's networks. [default: as the sensor says]", "CIDR,...")
     allowlist: Path | None = _setting(None, "Flows that are to raise no alert, as TOML.", "FILE")
     sensor_name: str | None = _setting(
-        None, "What alerts call the sensor. [default: its logs' folder, or this machine]", "NAME"
+        None, "What alerts call the sensor. [default: this machine's name]", "NAME"
     )
     incident_memory: int = _setting(256, "The memory for each sensor's open incidents.", "MB", (1, 8192))
 

@@ -2,30 +2,30 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nidplug.alerts.alert import latest
-from nidplug.detector import Detector, combined
+from nidplug.alerts.finding import Findings, Kind, Measure
+from nidplug.alerts.policy import Policy
+from nidplug.base.stored import Snapshot
 from nidplug.errors import ModelError
 from nidplug.judges.budget import Budget
 from nidplug.judges.scorer import Scorer
+from nidplug.sensor import Sensor
+from nidplug.service.state.checkpoint import Checkpoint
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.office import quiet_office
-from tests.support.logs import read
+from tests.support.logs import flows_of, read, row
 
 
-def run(scorer, flows, cuts=()):
-    detector = Detector(scorer)
-    results = [
-        detector.process(flows.cut(a, b)) for a, b in itertools.pairwise([0, *sorted(cuts), len(flows)])
-    ]
-    opened = [alert for result in results for alert in result.alerts]
-    verdicts = [
-        np.concatenate([getattr(r.verdicts, name) for r in results]) for name in ("scores", "classes")
-    ]
-    return *verdicts, opened, latest(opened + detector.incidents.updates())
+def run(scorer, flows, cuts=(), threaded=False):
+    sensor = Sensor(scorer, Policy())
+    batches = [flows.cut(a, b) for a, b in itertools.pairwise([0, *sorted(cuts), len(flows)])]
+    verdicts, opened = sensor.detector.judge(batches, threaded)
+    return verdicts.scores, verdicts.classes, opened, latest(opened + sensor.incidents.updates())
 
 
 @pytest.fixture(scope="module")
@@ -66,22 +66,68 @@ def test_the_screen_changes_almost_no_label(scorer):
     for scene in simulate(60, seed=987):
         batch = next(scene.flows())
         same, flows = same + (run(scorer, batch)[1] == run(alone, batch)[1]).sum(), flows + len(batch)
-    assert alone.passed_on == flows
+    assert (scorer.screens, alone.screens) == (True, False)
     assert same / flows >= 0.999
 
 
 def test_threads_give_what_one_does(scorer, office):
-    batches = [office.cut(start, start + 100) for start in range(0, len(office), 100)]
-    threaded = combined(result for _, result in Detector(scorer).process_all(batches))
-    assert threaded.alerts == Detector(scorer).process(office).alerts
+    assert run(scorer, office, range(100, len(office), 100), threaded=True)[2:] == run(scorer, office)[2:]
 
 
 def test_past_its_budget_the_screen_decides_and_that_is_counted(scorer, office):
-    unsure = Scorer(replace(scorer.model, screen_band=(0, 1)), "cpu")
-    budget = Budget(share=0, most_seconds=1e-3)
-    alerts = Detector(unsure).process(office, budget).alerts
-    assert (unsure.passed_on, budget.shed) == (100, len(office) - 100)
+    sensor = Sensor(Scorer(replace(scorer.model, screen_band=(0, 1)), "cpu"), Policy())
+    alerts = sensor.detector.run([office], budget=Budget(share=0, most_seconds=1e-3))
+    assert (sensor.counts.passed_on, sensor.counts.shed) == (100, len(office) - 100)
     assert len(alerts) == 4
+
+
+class PortZero:
+    """A toy judge: it counts the flows to port 0, and finds every third."""
+
+    version, kind = 1, Kind("toy", "Odd_Port", "port_zero", conclusive=True)
+
+    def __init__(self):
+        self.seen = np.zeros(1, np.int64)
+
+    def find(self, flows, features):
+        rows = np.flatnonzero(flows.records["dst_port"] == 0)
+        totals = self.seen + 1 + np.arange(len(rows))
+        self.seen += len(rows)
+        yield Findings.of(
+            self.kind,
+            flows.take(rows),
+            np.full(len(rows), 0.5, np.float32),
+            names=pa.array(["zero.example"] * len(rows)),
+            evidence={"knocks": Measure(totals, "{} knocks on port 0")},
+        ).where(totals % 3 == 0)
+
+    def parts(self):
+        return {"port zero": self}
+
+    def snapshot(self):
+        return Snapshot({"seen": self.seen})
+
+    def restore(self, stored):
+        stored.fill({"seen": self.seen})
+
+
+def test_a_new_judge_needs_only_findings_to_raise_an_alert_and_to_outlast_a_restart(scorer, tmp_path):
+    flows, states = flows_of([row(n * 7, port=0) for n in range(6)], tmp_path), []
+    for part in (flows.cut(0, 4), flows.cut(4, 6)):
+        sensor, checkpoint = Sensor(scorer, Policy(), judges=[PortZero()]), Checkpoint(tmp_path)
+        checkpoint.keep("toy", sensor.parts)
+        states += [alert for alert in sensor.score_all([part]) if alert.model == "toy"]
+        checkpoint.save({})
+    opened, grown = states
+    assert (opened.label, opened.behaviour, opened.note) == ("Odd_Port", "port_zero", "Nidplug::Attack")
+    assert (opened.src, opened.name, opened.uids, opened.is_new) == (
+        "10.0.0.1",
+        "zero.example",
+        ("C14",),
+        True,
+    )
+    assert "3 knocks on port 0" in opened.reasons
+    assert (grown.id, grown.evidence["knocks"], grown.is_new) == (opened.id, 6, False)
 
 
 class FailingGpu:
@@ -94,7 +140,7 @@ class FailingGpu:
 def test_a_gpu_that_fails_costs_no_alert_unless_it_was_asked_for_by_name(scorer, office, warnings):
     automatic, named = Scorer(scorer.model), Scorer(scorer.model, "cpu")
     automatic.engine = named.engine = FailingGpu()
-    assert len(Detector(automatic).process(office).alerts) == 4
+    assert len(run(automatic, office)[3]) == 4
     assert "going on with the cpu engine" in warnings[-1]
     with pytest.raises(ModelError, match="cuda engine failed"):
-        Detector(named).process(office)
+        run(named, office)

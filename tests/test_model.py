@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from nidplug.errors import ModelError
+from nidplug.features.sets import InputStream
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, FILES, Model
 from nidplug_engines.engine import Checks
+from tests.support.logs import flows_of, scan
 
 
 @pytest.fixture
@@ -37,7 +39,8 @@ def test_a_damaged_or_missing_file_is_named(name, folder):
         ({"format": 2}, "newer nidplug"),
         ({"threshold": 7}, "between 0 and 1"),
         ({"classes": ["Benign"]}, "6 classes"),
-        ({"features": ["tcp"]}, "features"),
+        ({"features": ["tcp"]}, "does not match the features"),
+        ({"features": ["tcp", "moon_phase"]}, "doesn't compute its features moon_phase"),
         ({"scaling": 1}, "damaged"),
     ],
 )
@@ -53,3 +56,12 @@ def test_an_engine_that_misses_the_stored_outputs_does_not_serve(outputs, folder
     replace(checks, **{outputs: np.roll(getattr(checks, outputs), 1, axis=1)}).write(folder)
     with pytest.raises(ModelError, match="differ from the model's stored ones"):
         Scorer(model.write(), "cpu")
+
+
+def test_a_model_gets_its_features_by_name(tmp_path):
+    """As one from an earlier release must, once the sensor computes more."""
+    records = flows_of(scan(), tmp_path).records
+    names = ("pair_novel", "tcp", "duration_ms")
+    features = InputStream("nidplug", names).extract(records, None)
+    np.testing.assert_array_equal(features.inputs, [features[name] for name in names])
+    assert features.inputs[0, -1] == pytest.approx(60, 0.01)

@@ -29,7 +29,7 @@ NOTICE_SECONDS, NOTICE_BURST = 600.0, 5
 MOST_EVENTS = 3
 _MOST_APART = 4  # open incidents of one class and host, in different stretches of time
 _MOST_STARTS = 8192
-_GAP_DIGITS, _SIZE_DIGITS = 6, 8  # right to 0.8% and 0.2%
+_GAP_DIGITS, _SIZE_DIGITS = 7, 8  # right to 0.4% and 0.2%
 
 Texts = tuple[NDArray[np.int32], NDArray[np.uint8]]
 
@@ -77,6 +77,7 @@ def _begin(incident: Record, ruling: Record, flow: Record, use: Record) -> None:
         flow["proto"],
     )
     incident["ts"], incident["first_peer"], incident["is_open"] = flow["ts"], -1, True
+    incident["id_salt"] = flow["segment"]
     use["opened"] += 1
     use["incidents"] += 1
     use["held"] += INCIDENT_BYTES

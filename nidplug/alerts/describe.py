@@ -64,6 +64,8 @@ def describe(
     identity = (
         f"{kind.label} {host} {sample.src} {sample.src_port} {sample.dst} {sample.dst_port} {incident.ts:.6f}"
     )
+    if incident.id_salt:
+        identity += f" {incident.id_salt}"
     from_judge = [wording.format(value) for value, wording in measured.values()]
     return Alert(
         id=hashlib.sha256(identity.encode()).hexdigest()[:16],

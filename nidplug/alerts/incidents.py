@@ -165,7 +165,10 @@ class Incidents:
         ledger, counts = self._ledger, self.counts
         places = np.flatnonzero(ledger.rows["is_open"])
         alerted, flows, severity = (ledger.rows[name][places] for name in ("alerted", "flows", "severity"))
-        stage = np.where(alerted, 1, np.where(flows == 1, 0, 2))
+        is_lone = (flows == 1) & (
+            np.arange(len(places)) < len(places) * 0.95 - 1
+        )  # the last have had no time
+        stage = np.where(alerted, 1, np.where(is_lone, 0, 2))
         order = np.lexsort((np.where(alerted, ledger.rows["last_ts"][places], -places), stage, severity))
         evicted = ledger.close(places[order], int(self._policy.incident_bytes * _KEPT_SHARE))
         had_alerted = int(np.count_nonzero(ledger.rows["alerted"][evicted]))

@@ -33,6 +33,7 @@ INCIDENT = np.dtype(
             *SPAN,
         ),  # connections that are counted but not over: a digest of the uid, and the bytes so far
         *(("kind", "i4"), ("segment", "u4"), ("first_peer", "i4"), ("peers", "i2"), ("due_peers", "i2")),
+        ("id_salt", "u4"),  # the segment that it began in, so that a copy of a flow in another has its own id
         *(("src_port", "u2"), ("dst_port", "u2")),
         *((name, "u1") for name in ("proto", "role", "severity", "uid_count", "news_severity", "pauses")),
         *((name, "?") for name in ("is_open", "spreads", "lasts", "many_protos", "any_segment")),

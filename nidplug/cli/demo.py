@@ -20,7 +20,6 @@ def command(settings: Settings) -> None:
     click.get_current_context().invoke(
         score.command,
         inputs=(SAMPLE,),
-        sensor_name="demo",
         out=settings.out,
         scores=settings.scores,
         model=settings.model,

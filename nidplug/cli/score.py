@@ -21,7 +21,6 @@ from nidplug.counts import Counts
 from nidplug.errors import InputError, OutputError
 from nidplug.model import Model
 from nidplug.report.table import print_table
-from nidplug.sensor import DistinctIds
 from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
@@ -125,7 +124,7 @@ def command(
             alerts, counts = score_on_cluster(cluster, logs, seconds, settings, model, policy, reading)
         else:
             alerts, counts = score_here(logs, checkpoint, settings, model, policy, reading)
-        alerts = sorted(DistinctIds()(alerts), key=attrgetter("first_ts", "id"))
+        alerts = sorted(alerts, key=attrgetter("first_ts", "id"))
         for sink in open_files(settings):
             sink.write(alerts)
         if report:

@@ -13,11 +13,11 @@ from nidplug.detector import Step
 from nidplug.errors import InputError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.sensor import Sensor
+from nidplug.sensor import DistinctIds, Sensor
 from nidplug.service.state.checkpoint import SCORED, Checkpoint
 from nidplug.settings import Settings
 from nidplug.sources.logs.read import read_logs
-from nidplug.sources.logs.sensors import by_sensor, named
+from nidplug.sources.logs.sensors import by_sensor, sensor_names
 from nidplug.sources.logs.stdin import STDIN, ended_by_signal
 from nidplug.sources.reading import Reading
 
@@ -32,9 +32,10 @@ def score_here(
 ) -> tuple[list[Alert], Counts]:
     paths, scorer = [path for some in logs for path in some], Scorer.of(model, settings)
     sensors, total = by_sensor(paths), size_on_disk(paths)
+    names = sensor_names(list(sensors), settings.sensor_name)
     alerts: list[Alert] = []
     refusals: list[InputError] = []
-    counts, flows = Counts(), 0
+    counts, flows, distinct = Counts(), 0, DistinctIds()
     keep_for_reuse()
     with ExitStack() as stack:
         bar, scores = stack.enter_context(Bar()), None
@@ -52,12 +53,12 @@ def score_here(
                 scores.write(step.flows, step.verdicts, model.classes)
             bar.show(reading.bytes_read, total, flows)
 
-        for name, own in zip(named(list(sensors), settings.sensor_name), sensors.values(), strict=True):
+        for name, (folder, own) in zip(names, sensors.items(), strict=True):
             sensor = Sensor(scorer, policy, name, live=False)
-            checkpoint.keep(SCORED + name, sensor.parts)
-            scored = checkpoint.positions.setdefault(SCORED + name, {}) if settings.state else None
+            checkpoint.keep(SCORED + folder, sensor.parts)
+            scored = checkpoint.positions.setdefault(SCORED + folder, {}) if settings.state else None
             try:
-                alerts += sensor.score_all(read_logs(own, reading, scored), on_step)
+                alerts += distinct(sensor.score_all(read_logs(own, reading, scored), on_step), name)
             except InputError as refusal:
                 if sensor.counts.flows:
                     raise
@@ -80,7 +81,7 @@ def score_on_cluster(
     from nidplug.cluster.task import Job
 
     folders, paths = zip(*(sensor for some in logs for sensor in by_sensor(some).items()), strict=True)
-    sensors = list(zip(named(folders, settings.sensor_name), paths, strict=True))
+    sensors = list(zip(sensor_names(folders, settings.sensor_name), paths, strict=True))
     job = Job(model, not settings.model, settings.engine, not settings.no_screen, policy)
     with Bar() as bar:
         return score_sensors(address, sensors, job, warm_up, reading, bar.show)

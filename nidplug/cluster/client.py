@@ -18,6 +18,7 @@ from nidplug.cluster.parts import Part, by_day
 from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, score_first, start_of
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
+from nidplug.sensor import DistinctIds
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -108,4 +109,6 @@ def score_sensors(
             future.release()  # or it would be kept, and its worker's death would have it scored again
     outcomes = [outcome for some in by_end.values() for outcome in some]
     _account(outcomes, reading)
-    return [alert for outcome in outcomes for alert in outcome.alerts], counts
+    distinct = DistinctIds()
+    by_name = zip((name for name, _ in sensors), by_end.values(), strict=True)
+    return [alert for name, (whole, *_) in by_name for alert in distinct(whole.alerts, name)], counts

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ from nidplug.settings import Settings
 from nidplug.sinks.files.scores import ScoresFile
 from nidplug.sinks.outputs import open_files, open_outbox
 from nidplug.sources.logs.read import SAMPLE, read_logs
-from nidplug.sources.logs.sensors import named, sensor_of
+from nidplug.sources.logs.sensors import folder_of, sensor_names
 from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
 
@@ -47,8 +46,8 @@ def _intakes(
     stop: threading.Event,
 ) -> Iterator[Intake]:
     paths = list(dict.fromkeys(settings.watch))
-    here = [socket.gethostname()] if settings.eve_socket or settings.joins_zeek else []
-    names = named([*map(sensor_of, paths), *here], settings.sensor_name)
+    here = [""] if settings.eve_socket or settings.joins_zeek else []
+    names = sensor_names([*map(folder_of, paths), *here], settings.sensor_name)
     for path, name in zip(paths, names, strict=False):
         yield Pipe(sensors, name) if path == STDIN else Watch(sensors, checkpoint, path, name)
     if settings.eve_socket:

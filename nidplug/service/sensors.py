@@ -53,7 +53,7 @@ class Sensors:
     def close(self, sensor: Sensor) -> None:
         del self._keys[sensor]
         self._counts = [self._counts[0] + sensor.counts, *(other.counts for other in self._keys)]
-        self._delivery.deliver(self._distinct(sensor.incidents.updates()))
+        self._delivery.deliver(self._distinct(sensor.incidents.updates(), sensor.name))
 
     def adopt(self, scorer: Scorer) -> None:
         self.scorer, self.drift = scorer, self.drift and Drift(scorer.model)
@@ -74,7 +74,7 @@ class Sensors:
             alerts += sensor.detector.run([flows], on_step, self._budget if budgeted else None)
             self.vitals.note_batch(self._keys[sensor], flows, started)
         if alerts:
-            self._delivery.deliver(alerts := self._distinct(alerts))
+            self._delivery.deliver(alerts := self._distinct(alerts, sensor.name))
         return alerts
 
     def _sample(self, step: Step) -> None:
@@ -92,6 +92,10 @@ class Sensors:
     def deliver_updates(self, stopping: bool = False) -> bool:
         """Also tries the outputs that failed again. True if there were any updates."""
         now = None if stopping else time.time()
-        updates = [alert for sensor in self._keys for alert in sensor.incidents.updates(now)]
-        self._delivery.deliver(self._distinct(updates), retry=True)
+        updates = [
+            alert
+            for sensor in self._keys
+            for alert in self._distinct(sensor.incidents.updates(now), sensor.name)
+        ]
+        self._delivery.deliver(updates, retry=True)
         return bool(updates)

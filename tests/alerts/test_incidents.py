@@ -1,42 +1,16 @@
-"""The alert layer, given verdicts."""
+"""Which findings make which incidents."""
 
 from ipaddress import ip_address
 
 import communityid
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nidplug.alerts.site import Site
 
-from nidplug.alerts.alert import latest
 from nidplug.alerts.community_id import community_id
-from nidplug.alerts.incidents import Incidents
 from nidplug.errors import InputError
-from nidplug.features.stream import FeatureStream
-from nidplug.judges.scorer import Verdicts
-from tests.support.logs import flows_of, row, save, scan
-
-CONTROL = "Command_And_Control"
-
-
-@pytest.fixture
-def raised(scorer, tmp_path):
-    def raise_alerts(rows, labels, local_nets=None, allow=None, capacity=1024):
-        flows, classes = flows_of(rows, tmp_path), scorer.model.classes
-        site = Site.configured(local_nets, allow and save(tmp_path / "allow.toml", allow), classes)
-        codes = np.resize([classes.index(label) for label in np.atleast_1d(labels)], len(rows)).astype(
-            np.int16
-        )
-        incidents, verdicts = (
-            Incidents(scorer, site, capacity),
-            Verdicts(np.full(len(rows), 0.99, "f4"), codes),
-        )
-        return latest(
-            incidents.add(flows, FeatureStream().extract(flows.records), verdicts) + incidents.updates()
-        )
-
-    return raise_alerts
+from tests.support.findings import CONTROL
+from tests.support.logs import row, scan
 
 
 def test_a_few_stray_flows_are_no_alert(raised):
@@ -76,11 +50,6 @@ def test_inside_and_outside(raised):
 def test_a_conversation_keeps_its_class_through_a_few_other_verdicts(raised):
     labels = [CONTROL] * 50 + ["Brute_Force"] * 10 + [CONTROL] * 20
     assert [(a.label, a.flows) for a in raised([row(n) for n in range(80)], labels)] == [(CONTROL, 80)]
-
-
-def test_an_evicted_incident_is_reported_in_full(raised):
-    rows = [item for n in range(200) for item in scan(8, src=f"10.0.1.{n}")]
-    assert [alert.flows for alert in raised(rows, "Scan", capacity=8)] == [8] * 200
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,19 @@ from collections import Counter
 from pathlib import Path
 
 from nidplug.alerts.alert import latest
-from nidplug.detector import Detector, combined
+from nidplug.alerts.policy import Policy
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
+from nidplug.sensor import Sensor
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
 
 
 def judged(model, path, screen):
-    detector = Detector(Scorer(model, "cpu", screen))
-    result = combined(map(detector.process, read_logs(find_logs([path]), Reading())))
-    incidents = Counter((alert.label, alert.subject) for alert in latest(result.alerts))
-    return result.verdicts.classes, incidents, detector.scorer.passed_on
+    sensor = Sensor(Scorer(model, "cpu", screen), Policy())
+    verdicts, alerts = sensor.detector.judge(read_logs(find_logs([path]), Reading()))
+    incidents = Counter((alert.label, alert.subject) for alert in latest(alerts))
+    return verdicts.classes, incidents, sensor.counts.passed_on
 
 
 def report(name, counts):

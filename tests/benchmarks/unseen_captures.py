@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nidplug.detector import Detector
+from nidplug.alerts.policy import Policy
 from nidplug.features import per_flow
 from nidplug.features.stream import NAMES, FeatureStream
 from nidplug.features.windows import Windows
 from nidplug.judges.scorer import Scorer
+from nidplug.sensor import Sensor
 from nidplug_engines.networks.glt import SIZES, Glt, GltConfig
 from nidplug_training import default_model
 from nidplug_training.data.captures import count_classes
@@ -48,15 +49,15 @@ def folds(captures):
             model = retrain(seen, Path(folder, "model"), settings, scenes=default_model.SCENES // 2).model
             scorer = Scorer(model, "cpu")
         for capture in (capture for capture in captures if capture.name in held_out):
-            detector, attack, benign = Detector(scorer), capture.labels > 0, capture.labels == 0
-            results = [detector.process(flows) for flows in capture.flows()]
-            flagged = np.concatenate([result.verdicts.classes for result in results]) > 0
+            attack, benign = capture.labels > 0, capture.labels == 0
+            verdicts, alerts = Sensor(scorer, Policy()).detector.judge(capture.flows())
+            flagged = verdicts.classes > 0
             # An alert's uids are row numbers here, and it opened at the last of them.
-            opened = [list(map(int, a.uids)) for result in results for a in result.alerts if a.is_new]
+            opened = [list(map(int, a.uids)) for a in alerts if a.is_new]
             first = min((rows[-1] for rows in opened if attack[rows].mean() > 0.5), default=None)
             false = sum(benign[rows].mean() > 0.5 for rows in opened)
             recall = f"{flagged[attack].mean():.1%}" if attack.any() else ""
-            before = "no alert" * bool(attack.any()) if first is None else attack[: first + 1].sum()
+            before = attack[: first + 1].sum() if first is not None else "no alert" if attack.any() else ""
             cells = (capture.name, attack.sum(), recall, before, benign.sum(), flagged[benign].sum(), false)
             print("|", " | ".join(map(str, cells)), "|", flush=True)
 

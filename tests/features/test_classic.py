@@ -1,5 +1,6 @@
 import io
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nidplug.features.classic.common import Past
 from nidplug.features.sets import CLASSIC, classic_set
 from nidplug.flows import DETAIL
 from nidplug_training.simulation.corpus import simulate
@@ -152,7 +154,10 @@ def test_any_cut_gives_the_same_features(feature_set, seed, cuts):
     records = np.resize(next(simulate(1, seed)).records, 400)
     records["interim"][::7] = True
     details, chosen = np.zeros(400, DETAIL), classic_set(feature_set)
-    whole, extract = chosen.start()(records, details), chosen.start()
+    whole, extract = (
+        chosen.extract(Past(chosen.depth), records, details),
+        partial(chosen.extract, Past(chosen.depth)),
+    )
     parts = [extract(records[a:b], details[a:b]) for a, b in itertools.pairwise([0, *sorted(cuts), 400])]
     for name, column in whole.items():
         np.testing.assert_array_equal(np.concatenate([part[name] for part in parts]), column, name)

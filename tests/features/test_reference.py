@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nidplug.features.classic.common import Past
 from nidplug.features.sets import classic_set
 from nidplug.features.stream import FeatureStream
 from nidplug.flows import DETAIL
@@ -39,7 +40,8 @@ def logs(draw):
 
 
 def classic(name, rows, folder):
-    return classic_set(name).start()(flows_of(rows, folder).records, np.zeros(len(rows), DETAIL))
+    chosen = classic_set(name)
+    return chosen.extract(Past(chosen.depth), flows_of(rows, folder).records, np.zeros(len(rows), DETAIL))
 
 
 def sharing(flow, others, *keys):

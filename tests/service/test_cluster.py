@@ -1,21 +1,17 @@
 import os
 import shutil
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from nidplug.cluster.stitch import stitched
 
 from nidplug.cluster import client
 from nidplug.cluster.parts import DAY, Part, by_day
-from nidplug.cluster.task import Notes, Outcome
-from nidplug.counts import Counts
 from tests.support.dask import cluster
 from tests.support.logs import UNANSWERED, row, save, scan, tsv
 from tests.support.offices import HEADER, office
 from tests.support.program import NIDPLUG, alerts_in, cli, wait_until
-from tests.support.siem import alert, closed_port
+from tests.support.siem import closed_port
 
 MIDNIGHT = 19676 * DAY
 
@@ -56,7 +52,7 @@ def test_an_incident_across_midnight_stays_one(dask, tmp_path, warm_up):
     assert "2 tasks" in done.stderr
     assert "3,600 flows" in done.stderr
     [whole], [cut] = alone([tmp_path / "logs"], tmp_path / "once"), alerts_in(tmp_path / "out")
-    for name in ("id", "first_ts", "last_ts", "flows", "uids"):
+    for name in ("id", "first_ts", "last_ts", "flows", "uids", "reasons", "evidence", "peers"):
         assert cut[name] == whole[name]
 
 
@@ -106,6 +102,7 @@ def test_what_a_cluster_cannot_do_is_refused(tmp_path, monkeypatch):
             ([log, "--by-day"], "needs --cluster"),
             (["-", "--cluster", address], "standard input"),
             ([log, "--cluster", address, "--scores", tmp_path / "scores"], "--scores"),
+            ([log, "--cluster", address, "--state", tmp_path / "state"], "--state"),
             ([log, "--cluster", address], f"the cluster at {address} failed"),
         ):
             done = cli("score", *arguments)
@@ -124,20 +121,3 @@ def test_an_address_beyond_loopback_needs_tls():
     ):
         with pytest.raises(client.ClusterError):
             client.require_safe(address)
-
-
-def test_an_incident_that_the_detector_began_afresh_is_not_joined():
-    """A long connection may start soon after one incident, and end long after it is over."""
-    first = alert(1)
-    second = alert(2, first_ts=first.last_ts + 60, last_ts=first.last_ts + 9000)
-
-    def flows(carried):
-        days = [
-            Outcome([first], {}, Counts(), Notes(), None),
-            Outcome([second], carried, Counts(), Notes(), None),
-        ]
-        return [found.flows for found in stitched(days)]
-
-    assert flows({first.id: first}) == [5, 5]
-    assert flows({second.id: replace(second, flows=2)}) == [8]
-    assert flows({}) == [10]

@@ -6,11 +6,10 @@ import subprocess
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from nidplug.detector import Detector
 from nidplug.errors import OutputError
+from nidplug.features.clocks import Clocks
 from nidplug.service.state.checkpoint import NAME, Checkpoint
 from nidplug.sinks.files.folder import file_sinks
 from tests.benchmarks import faults
@@ -74,22 +73,26 @@ def test_alerts_that_wait_for_an_output_outlast_a_restart(tmp_path):
     eve = tmp_path / "gone/eve.json"
     with linked(tmp_path, "--eve", eve) as (proxy, running):
         shutil.rmtree(eve.parent)
+        eve.parent.touch()
         proxy.send_batch(BATCHES[0])
         running.stop()
+    eve.parent.unlink()
     with linked(tmp_path, "--eve", eve) as (_, running):
         running.stop()
     assert eve.read_text().count("NIDPLUG") == 1
 
 
-def test_no_flipped_bit_in_a_checkpoint_stops_a_start(scorer, tmp_path):
-    detector = Detector(scorer)
-    detector.tables = lambda: {"a": np.ones((2, 4), np.uint16), "b": np.ones((2, 4), np.uint16)}
-    Checkpoint(tmp_path).save({"zeek": 1}, {"zeek": detector})
+def test_no_flipped_bit_in_a_checkpoint_stops_a_start(tmp_path):
+    def parts():
+        return {"clocks": Clocks()}
+
+    (checkpoint := Checkpoint(tmp_path)).keep("zeek", parts)
+    checkpoint.save({"zeek": 1})
     whole, outcomes = (path := tmp_path / NAME).read_bytes(), set()
     for at in range(whole.index(b"PK\1\2"), len(whole)):  # its directory has no checksum
         for bit in (1, 64):
             path.write_bytes(whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :])
-            (checkpoint := Checkpoint(tmp_path)).restore("zeek", detector)
+            (checkpoint := Checkpoint(tmp_path)).keep("zeek", parts)
             outcomes.add((checkpoint.positions.get("zeek"), path.exists()))
     assert outcomes == {(1, True), (None, False)}
 
@@ -105,7 +108,7 @@ def test_a_journal_asks_for_a_checkpoint_and_never_grows_past_its_bound(tmp_path
             journal.add([bytes(100)])
             journal.add([bytes(100)])
         assert path.stat().st_size < 2200
-        checkpoint.save({}, {})
+        checkpoint.save({})
         journal.add([b"a", b"b"])
         assert not checkpoint.wanted
         assert list(journal.turns()) == [([b"a", b"b"], False)]

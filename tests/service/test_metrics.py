@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nidplug.alerts.site import Site
-from nidplug.service.pipeline import Pipeline
 
+from nidplug.alerts.policy import Policy
 from nidplug.judges.scorer import Verdicts
 from nidplug.model import BUILT_IN, Model
+from nidplug.service.delivery import Delivery
 from nidplug.service.monitoring.drift import Drift
-from nidplug.service.monitoring.health import problems
+from nidplug.service.monitoring.health import Health
+from nidplug.service.sensors import Sensors
 from nidplug.service.state.checkpoint import Checkpoint
 from tests.service.test_link import BATCHES, linked
 from tests.support.logs import flows_of, row, save
@@ -70,22 +71,23 @@ def test_a_port_in_use_is_refused(tmp_path):
 
 
 def test_health_tells_of_silence_a_stall_and_lag_until_they_end(scorer, tmp_path):
-    pipeline = Pipeline(scorer, Site(), [], Checkpoint(None))
-    live = pipeline.detector("sensor")
-    pipeline.score(pipeline.detector(None), [flows_of([row()], tmp_path)])  # a capture file is never late
-    assert problems(pipeline, None) == []
-    pipeline.score(live, [flows_of([row()], tmp_path)])
-    pipeline.vitals.fed_at -= 600
-    pipeline.vitals.ticked_at -= 600
-    assert [problem.split()[1] for problem in problems(pipeline, None)] == ["loop", "flows"]
-    pipeline.vitals.fed_at += 600
-    assert problems(pipeline, None)[1].startswith("flows from sensor are")
-    pipeline.vitals.ticked_at = time.monotonic()
-    pipeline.score(live, [flows_of([row(ts=time.time())], tmp_path)])
-    assert problems(pipeline, None) == []
-    pipeline.vitals.heard_at["sensor"] -= 600
-    pipeline.score(pipeline.detector("busy"), [flows_of([row(ts=time.time())], tmp_path)])
-    assert problems(pipeline, None) == ["no flows from sensor for 10 min"]
+    sensors = Sensors(scorer, Policy(), checkpoint := Checkpoint(None), delivery := Delivery([]))
+    health = Health(sensors, delivery, checkpoint)
+    live = sensors.open("", "sensor")
+    sensors.score(sensors.open("", None), [flows_of([row()], tmp_path)])  # a capture file is never late
+    assert health.problems() == []
+    sensors.score(live, [flows_of([row()], tmp_path)])
+    sensors.vitals.fed_at -= 600
+    sensors.vitals.ticked_at -= 600
+    assert [problem.split()[1] for problem in health.problems()] == ["loop", "flows"]
+    sensors.vitals.fed_at += 600
+    assert health.problems()[1].startswith("flows from sensor are")
+    sensors.vitals.ticked_at = time.monotonic()
+    sensors.score(live, [flows_of([row(ts=time.time())], tmp_path)])
+    assert health.problems() == []
+    sensors.vitals.heard_at["sensor"] -= 600
+    sensors.score(sensors.open("", "busy"), [flows_of([row(ts=time.time())], tmp_path)])
+    assert health.problems() == ["no flows from sensor for 10 min"]
 
 
 def test_zeeks_drops_are_counted_once(tmp_path):

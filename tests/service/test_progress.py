@@ -6,7 +6,8 @@ import sys
 from contextlib import suppress
 
 from nidplug.cli import progress
-from nidplug.sources.logs.read import STDIN, read_logs
+from nidplug.sources.logs.read import read_logs
+from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
 from tests.support.logs import save, scan, tsv
 from tests.support.program import cli
@@ -33,9 +34,8 @@ def test_a_terminal_gets_a_bar_and_the_results_are_untouched(office_log, monkeyp
 
 def test_progress_is_in_bytes_on_disk(tmp_path):
     text = tsv(scan()).encode()
-    read = progress.BytesRead(
-        [save(tmp_path / "a.log", text), save(tmp_path / "b.gz", packed := gzip.compress(text))]
-    )
-    assert read.total == len(text) + len(packed)
-    assert [read.done for _ in read_logs(read.paths, Reading())] == [len(text), read.total]
-    assert progress.BytesRead([STDIN]).total is None
+    paths = [save(tmp_path / "a.log", text), save(tmp_path / "b.gz", packed := gzip.compress(text))]
+    reading, total = Reading(), progress.size_on_disk(paths)
+    assert total == len(text) + len(packed)
+    assert [reading.bytes_read for _ in read_logs(paths, reading)] == [len(text), total]
+    assert progress.size_on_disk([STDIN]) is None

@@ -1,8 +1,7 @@
 import shutil
-from pathlib import Path
 
 from nidplug.model import BUILT_IN
-from nidplug.service.state.checkpoint import NAME, Checkpoint
+from nidplug.service.state.checkpoint import NAME
 from tests.support.logs import lines, row, save, scan, tsv
 from tests.support.program import alerts_in, cli, engine, wait_until, zeek_rows
 
@@ -42,22 +41,6 @@ def test_after_a_kill_or_a_damaged_checkpoint_a_repeat_has_the_same_id(tmp_path)
     assert [again["id"] for again in alerts_in(out)] == [alert["id"]]
     assert "damaged" in running.said
     assert (out / f"{NAME}.damaged").exists()
-
-
-def test_a_checkpoint_of_format_1_opens_whole(scorer, tmp_path):
-    """It was written with the first 30 flows of `scan()` behind it."""
-    from nidplug.detector import Detector
-    from tests.support.logs import flows_of
-
-    shutil.unpack_archive(Path(__file__).parent.parent / "data/checkpoint-1.tar.gz", tmp_path, filter="data")
-    checkpoint, detector = Checkpoint(tmp_path), Detector(scorer)
-    [(name, position)] = checkpoint.positions.items()
-    checkpoint.restore(name, detector)
-    assert [log["offset"] for log in position["logs"].values()] == [len(tsv(scan(30)))]
-    assert detector.process(flows_of(scan(60)[30:], tmp_path)).alerts == []
-    [alert] = detector.incidents.updates()
-    assert alert.flows > 50
-    assert alert.reasons[0] == "about 60 ports on one host"
 
 
 def test_the_allowlist_and_the_model_change_without_a_restart(tmp_path):

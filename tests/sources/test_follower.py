@@ -73,6 +73,7 @@ class Writer:
         self.write(700)  # a log is known by its first row
         shutil.copy(self.path, self.rotated_name())
         self.file.truncate(0)
+        self.write(700)
 
 
 STEPS = st.sampled_from(["write"] * 4 + ["poll"] * 3 + ["restart", "rename", "archive", "copytruncate"])

@@ -121,3 +121,25 @@ def public_data():
     if not folder:
         pytest.skip("NIDPLUG_TEST_DATA names no folder of public captures")
     return Path(folder).resolve()
+
+
+def beacon(count, start=0.0, period=30.0, tag="B", **changes):
+    """Calls that the built-in model takes for control traffic."""
+    call = {"src": "10.0.0.26", "dst": "203.0.113.9", "port": 7447, "service": None, "duration": 0.2}
+    call |= {"orig_bytes": 210, "resp_bytes": 64, "orig_pkts": 5, "orig_ip_bytes": 470}
+    call |= {"resp_pkts": 4, "resp_ip_bytes": 272}
+    times = (FIELDS["ts"] + start + n * period + n * 7 % 10 / 100 for n in range(count))
+    return [
+        row(**call | {"ts": ts, "uid": f"{tag}{n}", "src_port": 32768 + n} | changes)
+        for n, ts in enumerate(times)
+    ]
+
+
+def upload(start=0.0, **changes):
+    """3 GB to the beacon's server."""
+    sizes = {"orig_bytes": 3 * 10**9, "orig_pkts": 2_100_000, "orig_ip_bytes": 31 * 10**8, "resp_pkts": 10**6}
+    return beacon(1, start, tag="U", **sizes | {"resp_ip_bytes": 52 * 10**6, "duration": 600.0} | changes)
+
+
+def in_time_order(rows):
+    return sorted(rows, key=lambda item: item["ts"] + (item["duration"] or 0))

@@ -1,10 +1,12 @@
 """Runs nidplug as its users do."""
 
+import fcntl
 import json
 import secrets
 import socket
 import subprocess
 import sys
+import termios
 import time
 from contextlib import contextmanager
 
@@ -41,6 +43,10 @@ def wait_until(condition, what, seconds=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+def unread_bytes(pipe):
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 def free_ports():

@@ -17,10 +17,10 @@ _TIME_WORD = re.compile(
 )
 
 
-def sensor_of(path: Path) -> str:
-    """For a log or a folder of logs, which need not exist yet. A stream is taken to be this machine's."""
-    if path == STDIN or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
-        return socket.gethostname()
+def folder_of(path: Path) -> str:
+    """For a log or a folder of logs, which need not exist yet. Standard input has none."""
+    if path == STDIN:
+        return ""
     is_folder = os.path.isdir(path) or not (os.path.exists(path) or path.suffix)
     folder = Path(os.path.normpath((path if is_folder else path.parent).absolute()))
     undated = (_DATE.sub("", part) for part in folder.parts)
@@ -30,12 +30,11 @@ def sensor_of(path: Path) -> str:
 def by_sensor(logs: Iterable[Path]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for log in logs:
-        found.setdefault(sensor_of(log), []).append(log)
+        found.setdefault(folder_of(log), []).append(log)
     return found
 
 
-def named(sensors: Sequence[str], chosen: str | None) -> list[str]:
-    """What alerts call these sensors, given the `sensor_name` setting."""
-    if not chosen:
-        return list(sensors)
-    return [chosen if len(set(sensors)) == 1 else f"{chosen} {sensor}" for sensor in sensors]
+def sensor_names(folders: Sequence[str], chosen: str | None) -> list[str]:
+    """A lone sensor goes by this machine's name, or the chosen one. Each of several has its folder after that."""
+    name, several = printable(chosen or socket.gethostname()), len(set(folders)) > 1
+    return [f"{name}:{folder}" if several and folder else name for folder in folders]

@@ -52,7 +52,11 @@ def command(
     meeting = [t for t in rates.alerts if all(rates.per_day(u) <= budget for u in rates.alerts if u >= t)]
     click.echo("threshold  alerts  per day")
     for threshold, alerts in rates.alerts.items():
-        marks = ["current"] * (threshold == loaded.threshold) + ["chosen"] * (meeting[:1] == [threshold])
+        marks = [
+            mark
+            for mark, marked in (("current", [loaded.threshold]), ("chosen", meeting[:1]))
+            if threshold in marked
+        ]
         click.echo(
             f"{threshold:<9}  {alerts:>6}  {rates.per_day(threshold):7.1f}  {', '.join(marks)}".rstrip()
         )

@@ -56,9 +56,8 @@ class Labeller:
                 if (
                     rule.src and rule.dst and rule.ports
                 ):  # one conversation: all of it, and its lead-up if false
-                    picked = replace(rule, start=rule.start - QUIET_SECONDS * (verdict == BENIGN)).matches(
-                        records
-                    )
+                    start = rule.start - QUIET_SECONDS if verdict == BENIGN else rule.start
+                    picked = replace(rule, start=start).matches(records)
                 else:
                     picked = rule.matches(records) & (called == rule.label)
                 picks.insert(0, (rule, picked, verdict))

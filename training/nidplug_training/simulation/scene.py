@@ -41,6 +41,8 @@ class Scene:
         if background is not None:
             self.span = max(float(np.median(background["ts"][-20:])) - self.start, 60)
             self.residents = background["src"][rng.integers(len(background), size=4)]
+            background = background.copy()
+            background["segment"] = 0  # as the actors have, or their flows would be another host's
             self._parts.append((background, BENIGN, np.zeros(len(background), np.bool_)))
 
     def chance(self, probability: float) -> bool:
