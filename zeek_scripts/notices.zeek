@@ -24,19 +24,20 @@ export {
 	};
 
 	## An incident, as the engine sends it. Text stands in for the types that the
-	## link doesn't carry; an empty text means "many".
+	## link doesn't carry; an empty text means "many". A new server on an open
+	## incident is part of *id* and *subject*, so that its notice is not suppressed.
 	type Alert: record {
-		batch: count; ##< The batch that opened the incident.
-		id: string; ##< As in the engine's alerts.jsonl.
+		batch: count; ##< The batch that caused the alert.
+		id: string; ##< As in the engine's alerts.jsonl, then any new server.
 		note: string; ##< The notice type.
 		label: string; ##< The model's class.
-		subject: string; ##< Whom the incident is about, and in which role.
+		subject: string; ##< Whom the incident is about and in which role, then any new server.
 		msg: string; ##< What was seen.
 		ts: string; ##< When its latest flow ended.
 		flows: count; ##< Its flows so far.
 		src: string; ##< Its source.
-		dst: string; ##< Its destination.
-		one_port: bool; ##< Whether all its flows went to *resp_p*.
+		dst: string; ##< Its destination, then a space and its port if that is not *resp_p*.
+		has_port: bool; ##< Whether it has a port.
 		uid: string; ##< This and the rest describe its first flow.
 		orig_h: string;
 		orig_p: string;
@@ -56,8 +57,14 @@ const notes: table[string] of Notice::Type = {
 	["Nidplug::Exfiltration"] = Exfiltration,
 } &default=Attack;
 
-# The framework copies the first flow's ends into src, dst and p. Where an incident
-# has many, that would blame one spoofed address, so they are taken out again.
+# to_port knows only TCP, UDP and ICMP.
+function port_of(text: string): port
+	{
+	return ends_with(text, "/unknown") ? 0/unknown : to_port(text);
+	}
+
+# The framework copies the first flow's ends into src, dst and p. That would blame one
+# spoofed address of many, or an incident's first server for its second.
 global raising: vector of Alert;
 
 hook Notice::policy(n: Notice::Info) &priority=20
@@ -65,20 +72,23 @@ hook Notice::policy(n: Notice::Info) &priority=20
 	if ( |raising| == 0 || ! n?$uid || n$uid != raising[0]$uid )
 		return;
 
-	if ( raising[0]$src == "" )
+	local a = raising[0];
+	local target = split_string1(a$dst, / /);
+
+	if ( a$src == "" )
 		delete n$src;
+	else
+		n$src = to_addr(a$src);
 
-	if ( raising[0]$dst == "" )
+	if ( target[0] == "" )
 		delete n$dst;
+	else
+		n$dst = to_addr(target[0]);
 
-	if ( ! raising[0]$one_port )
+	if ( ! a$has_port )
 		delete n$p;
-	}
-
-# to_port knows only TCP, UDP and ICMP.
-function port_of(text: string): port
-	{
-	return ends_with(text, "/unknown") ? 0/unknown : to_port(text);
+	else if ( |target| > 1 )
+		n$p = port_of(target[1]);
 	}
 
 function raise(a: Alert)

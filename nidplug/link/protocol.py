@@ -69,14 +69,25 @@ def parse(batches: Sequence[Batch], reading: Reading) -> Iterator[Flows]:
             yield from (flows for batch in batches for flows in parse([batch], reading))
 
 
+def _port(number: int, proto: str) -> str:
+    return f"{number}/{proto.removesuffix('_transport')}"
+
+
 def _record(number: int, alert: Alert) -> list[Any]:
     """The fields of Nidplug::Alert."""
-    sample = alert.sample
-    proto = sample.proto.removesuffix("_transport")
+    notice, sample = alert.as_notice, alert.sample
+    first_port = _port(sample.dst_port, sample.proto)
+    target = notice.dst or ""
+    if notice.dst_port is not None:
+        port = _port(notice.dst_port, notice.proto or sample.proto)
+        target += "" if port == first_port else f" {port}"
+    # Zeek suppresses by subject, or offline by id, and must not take a new server for a repeat.
+    server = "" if alert.is_new else printable(f" to {alert.new_peers[0]}")
     return [
-        *(number, alert.id, alert.note, printable(alert.label), alert.subject, printable(alert.message)),
-        *(f"{alert.last_ts:.6f}", alert.flows, alert.src or "", alert.dst or "", alert.dst_port is not None),
-        *(sample.uid, sample.src, f"{sample.src_port}/{proto}", sample.dst, f"{sample.dst_port}/{proto}"),
+        *(number, notice.id + server, notice.note, printable(notice.label), notice.subject + server),
+        *(printable(notice.message), f"{notice.last_ts:.6f}", notice.flows),
+        *(notice.src or "", target, notice.dst_port is not None),
+        *(sample.uid, sample.src, _port(sample.src_port, sample.proto), sample.dst, first_port),
     ]
 
 
@@ -102,7 +113,7 @@ class Session:
         return True
 
     def hand_over(self, alerts: Sequence[Alert]) -> None:
-        self._unconfirmed += [_record(self.taken, alert) for alert in alerts if alert.is_new]
+        self._unconfirmed += [_record(self.taken, alert) for alert in alerts if alert.is_notice]
 
     def take_over(self, gone: Self) -> None:
         """The alerts that a node which has gone may never have raised."""
