@@ -68,12 +68,13 @@ class Settings:
     publish: str | None = _setting(None, "Zeek's listen_xsub_endpoint.", "ENDPOINT")
     curve_dir: Path | None = _setting(None, "CURVE keys, as in zeekctl's spool/zeromq/curve.", "DIR")
     zeek_prefix: Path | None = _setting(None, "Where zeekctl is installed, if it isn't found.", "DIR")
+    socket_dir: Path | None = _setting(
+        None, "Holds the sockets for a plain Zeek. [default: ~/.nidplug, /run/nidplug]", "DIR"
+    )
     live_port: int = _setting(
-        5555, "Join a plain Zeek on this loopback port and the next.", "PORT", (1, 65534)
+        5555, "Numbers the sockets for a plain live Zeek; opens no port.", "N", (1, 65534)
     )
-    offline_port: int = _setting(
-        5557, "Listen for `zeek -r` on this loopback port and the next; 0 for never.", "PORT", (0, 65534)
-    )
+    offline_port: int = _setting(5557, "Numbers the sockets for `zeek -r`; 0 for none.", "N", (0, 65534))
 
     # The service
     metrics_port: int | None = _setting(

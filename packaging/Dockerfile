@@ -12,11 +12,11 @@ FROM python:3.11-slim
 COPY --from=build /opt/nidplug /opt/nidplug
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin nidplug \
     && install -d -o nidplug -g nidplug -m 0750 /var/log/nidplug \
-    && install -d -o nidplug -g nidplug -m 0700 /var/cache/nidplug
+    && install -d -o nidplug -g nidplug -m 0700 /var/cache/nidplug /run/nidplug
 ENV PATH=/opt/nidplug/bin:$PATH XDG_CACHE_HOME=/var/cache/nidplug NUMBA_CACHE_DIR=/var/cache/nidplug/numba
 USER 10001
 # Fills the cache of compiled loops, and fails the build if the engine can't score.
 RUN nidplug demo --engine cpu
-VOLUME /var/log/nidplug /var/cache/nidplug
+VOLUME /var/log/nidplug /var/cache/nidplug /run/nidplug
 ENTRYPOINT ["nidplug"]
 CMD ["run", "--out", "/var/log/nidplug", "--offline-port", "0"]

@@ -2,18 +2,9 @@
 ##! ZeroMQ backend where no backend runs. A cluster's own choice is never changed.
 
 @load base/frameworks/cluster
+@load ./sockets
 
 module Nidplug;
-
-function port_from(variable: string, usual: count): count &is_used
-	{
-	return getenv(variable) == "" ? usual : to_count(getenv(variable));
-	}
-
-function loopback(number: count): string &is_used
-	{
-	return fmt("tcp://127.0.0.1:%d", number);
-	}
 
 function has_argument(spelling: pattern): bool
 	{
@@ -31,21 +22,20 @@ export {
 }
 
 # With a backend loaded Zeek never exits by itself, so one is started only for packets.
-@if ( Cluster::backend == Cluster::CLUSTER_BACKEND_NONE && ! Cluster::is_enabled() && ( offline || has_argument(/-[abCdDFPQSW]*i.*|--iface.*/) ) )
+const needs_backend = Cluster::backend == Cluster::CLUSTER_BACKEND_NONE && ! Cluster::is_enabled() && ( offline || has_argument(/-[abCdDFPQSW]*i.*|--iface.*/) );
+const sockets = needs_backend ? find_sockets(offline) : Sockets();
+
+@if ( sockets$stem != "" )
 @load frameworks/cluster/backend/zeromq
-@if ( offline )
-# The engine listens for offline runs, so they never touch a live sensor's bus or ports.
-const offline_port = port_from("NIDPLUG_OFFLINE_PORT", 5557);
-redef Cluster::Backend::ZeroMQ::connect_xsub_endpoint = Nidplug::loopback(Nidplug::offline_port);
-redef Cluster::Backend::ZeroMQ::connect_xpub_endpoint = Nidplug::loopback(Nidplug::offline_port + 1);
-@else
-const live_port = port_from("NIDPLUG_LIVE_PORT", 5555);
-redef Cluster::Backend::ZeroMQ::run_proxy_thread = T;
-redef Cluster::Backend::ZeroMQ::listen_xpub_endpoint = Nidplug::loopback(Nidplug::live_port);
-redef Cluster::Backend::ZeroMQ::connect_xsub_endpoint = Nidplug::loopback(Nidplug::live_port);
-redef Cluster::Backend::ZeroMQ::listen_xsub_endpoint = Nidplug::loopback(Nidplug::live_port + 1);
-redef Cluster::Backend::ZeroMQ::connect_xpub_endpoint = Nidplug::loopback(Nidplug::live_port + 1);
-@endif
+redef Cluster::Backend::ZeroMQ::connect_xpub_endpoint = fmt("ipc://%s.flows", Nidplug::sockets$stem);
+redef Cluster::Backend::ZeroMQ::connect_xsub_endpoint = fmt("ipc://%s.answers", Nidplug::sockets$stem);
+
+# The backend's own handlers greet a cluster's other nodes, and end Zeek if a handshake fails.
+event zeek_init()
+	{
+	if ( ! Cluster::Backend::ZeroMQ::run_proxy_thread )
+		disable_module_events("Cluster::Backend::ZeroMQ");
+	}
 @endif
 
 module Nidplug;
@@ -59,7 +49,9 @@ export {
 
 event zeek_init()
 	{
-	if ( ! speaks_zeromq && ( reading_live_traffic() || reading_traces() ) )
+	if ( sockets$problem != "" )
+		Reporter::warning(fmt("nidplug: going on without the engine: %s", sockets$problem));
+	else if ( ! speaks_zeromq && ( reading_live_traffic() || reading_traces() ) )
 		Reporter::warning(fmt("nidplug: no live link, which needs the ZeroMQ backend with its default serializer, not %s with %s; use `nidplug run --watch` on the log folder instead",
 		    Cluster::backend, Cluster::event_serializer));
 	}

@@ -5,7 +5,7 @@
 
 module Nidplug;
 
-function look(watched: table[string] of conn_id, uid: string): interval
+function export_interim(watched: table[string] of conn_id, uid: string): interval
 	{
 	if ( ! exporting || ! connection_exists(watched[uid]) )
 		return 0sec;
@@ -31,13 +31,13 @@ function look(watched: table[string] of conn_id, uid: string): interval
 	if ( |c$service| > 0 )
 		i$service = to_lower(join_string_set(c$service, ","));
 
-	++pending_looks;
+	++pending_interim;
 	export_row(row(c, i, T));
 	return interim_interval;
 	}
 
 # Expiry, not a timer for each connection: a timer would outlive the many short ones.
-global established: table[string] of conn_id &create_expire=interim_interval &expire_func=look;
+global established: table[string] of conn_id &create_expire=interim_interval &expire_func=export_interim;
 
 event connection_established(c: connection)
 	{

@@ -31,14 +31,14 @@ type Batch: record {
 };
 
 global window = 1;
-global full_batch = 1;
+global rows_per_batch = 1;
 global engine = "";
 global heard_at = double_to_time(0); # wall-clock, like progress_at
 global progress_at = double_to_time(0);
-global idle_beats = 0;
+global unanswered_heartbeats = 0;
 
 global pending: vector of string;
-global pending_looks = 0; # interim rows among them
+global pending_interim = 0; # interim rows among them
 global timer_set = F;
 global backlog: table[count] of Batch;
 global backlog_rows = 0;
@@ -49,7 +49,7 @@ global answered = 0;
 global in_flight: vector of count; # batch numbers; some may have left the backlog
 global scored = 0;
 global dropped = 0;
-global dropped_told = 0;
+global dropped_reported = 0;
 global exporting = T;
 
 ## Called when the backlog has grown or shrunk.
@@ -68,20 +68,20 @@ function forget_oldest(): count
 	return flows;
 	}
 
-function tell_of_drops(state: string)
+function report_drops(state: string)
 	{
 	NOTICE(Notice::Info($note=Flows_Dropped, $n=dropped, $identifier=cat(session, state),
 	    $msg=fmt("%d flows went unscored so far, because the nidplug engine %s away or too slow", dropped, state)));
 	}
 
-function seal()
+function close_batch()
 	{
 	if ( |pending| == 0 )
 		return;
 
-	backlog[next_number] = Batch($rows=join_string_vec(pending, ""), $size=|pending|, $flows=|pending| - pending_looks);
+	backlog[next_number] = Batch($rows=join_string_vec(pending, ""), $size=|pending|, $flows=|pending| - pending_interim);
 	backlog_rows += |pending|;
-	pending_looks = 0;
+	pending_interim = 0;
 	++next_number;
 	pending = vector();
 
@@ -91,8 +91,8 @@ function seal()
 			dropped += forget_oldest();
 
 		# An engine that is gone for good must not go unnoticed. Suppression keeps this to one an hour.
-		if ( dropped > dropped_told && current_time() - heard_at > 2sec )
-			tell_of_drops("is");
+		if ( dropped > dropped_reported && current_time() - heard_at > 2sec )
+			report_drops("is");
 		}
 
 	hook backlog_changed();
@@ -104,7 +104,7 @@ function send(partial: bool)
 	while ( engine != "" && |in_flight| < window )
 		{
 		if ( next_to_send == next_number && partial )
-			seal();
+			close_batch();
 
 		if ( next_to_send == next_number )
 			break;
@@ -124,11 +124,24 @@ event batch_due()
 	send(T);
 	}
 
+# Else an engine that listens in another folder would go unnoticed until the backlog is full.
+event engine_overdue()
+	{
+	if ( engine == "" )
+		Reporter::warning(fmt("nidplug: no engine has answered at %s yet, so flows are kept for it; start `nidplug run`, or see `nidplug doctor`", sockets$stem));
+	}
+
+event network_time_init()
+	{
+	if ( ! offline && sockets$stem != "" )
+		schedule engine_wait { engine_overdue() };
+	}
+
 event zeek_init()
 	{
 	local nodes = Cluster::is_enabled() ? Cluster::get_node_count(Cluster::WORKER) : 4;
 	window = max_in_flight > nodes ? max_in_flight / nodes : 1;
-	full_batch = batch_size < 10000 ? batch_size : 10000; # far below the engine's limit for a message
+	rows_per_batch = batch_size < 10000 ? batch_size : 10000; # far below the engine's limit for a message
 
 	Cluster::subscribe("nidplug.answers." + session);
 	Cluster::subscribe("nidplug.heartbeat");
@@ -141,9 +154,9 @@ function export_row(line: string)
 
 	pending += line;
 
-	if ( |pending| >= full_batch )
+	if ( |pending| >= rows_per_batch )
 		{
-		seal();
+		close_batch();
 		send(F);
 		}
 	else if ( ! timer_set && ! offline )
@@ -158,7 +171,7 @@ event connection_state_remove(c: connection) &priority=-10
 	export_row(row(c, c$conn, F));
 	}
 
-global told_of_version = F;
+global warned_of_version = F;
 
 event heartbeat(engine_id: string, version: count)
 	{
@@ -166,10 +179,10 @@ event heartbeat(engine_id: string, version: count)
 
 	if ( version != protocol_version )
 		{
-		if ( ! told_of_version )
+		if ( ! warned_of_version )
 			Reporter::warning(fmt("nidplug: these scripts speak version %d and the engine %d; use the scripts in `nidplug zeek-path`", protocol_version, version));
 
-		told_of_version = T;
+		warned_of_version = T;
 		return;
 		}
 
@@ -178,21 +191,21 @@ event heartbeat(engine_id: string, version: count)
 		return;
 
 	# Publishing is lossy. An engine that beats twice without answering never got the batch.
-	if ( engine_id != engine || ( |in_flight| > 0 && ++idle_beats >= 2 && now - progress_at > 1sec ) )
+	if ( engine_id != engine || ( |in_flight| > 0 && ++unanswered_heartbeats >= 2 && now - progress_at > 1sec ) )
 		{
 		next_to_send = oldest;
 		in_flight = vector();
-		idle_beats = 0;
+		unanswered_heartbeats = 0;
 		}
 
 	engine = engine_id;
 	heard_at = now;
 	send(T);
 
-	if ( dropped > dropped_told )
+	if ( dropped > dropped_reported )
 		{
-		tell_of_drops("was");
-		dropped_told = dropped;
+		report_drops("was");
+		dropped_reported = dropped;
 		}
 	}
 
@@ -215,7 +228,7 @@ event answer(number: count, alerts: vector of Alert)
 		in_flight = in_flight[1:];
 
 	heard_at = progress_at = current_time();
-	idle_beats = 0;
+	unanswered_heartbeats = 0;
 	send(! timer_set && ! offline);
 	hook backlog_changed();
 	}
@@ -229,7 +242,7 @@ event zeek_done() &priority=-10
 		send(T);
 		}
 
-	local unsent = dropped + |pending| - pending_looks;
+	local unsent = dropped + |pending| - pending_interim;
 
 	for ( number, unanswered in backlog )
 		if ( number >= next_to_send )

@@ -7,10 +7,10 @@ module Nidplug;
 
 global paused = F;
 global file_done = F;
-global drained = F;
-global ticking = F;
+global all_flows_ended = F;
+global polling = F;
 global waiting_since = current_time();
-global tick: event();
+global poll: event();
 
 function pause(wanted: bool)
 	{
@@ -22,14 +22,14 @@ function pause(wanted: bool)
 	paused = wanted;
 	}
 
-function start_ticking()
+function start_polling()
 	{
-	if ( ticking )
+	if ( polling )
 		return;
 
-	ticking = T;
+	polling = T;
 	waiting_since = current_time();
-	schedule 0sec { tick() };
+	schedule 0sec { poll() };
 	}
 
 function give_up(why: string)
@@ -45,12 +45,12 @@ function give_up(why: string)
 
 # Offline, timers follow the capture's clock, which stands still while Zeek waits.
 # So this polls the wall clock, and only while waiting.
-event tick()
+event poll()
 	{
 	local waited = current_time() - waiting_since;
 
 	if ( exporting && engine == "" && waited > engine_wait )
-		give_up(fmt("no engine answered at %s within %.0f s; start `nidplug run` beside this Zeek", Cluster::Backend::ZeroMQ::connect_xsub_endpoint, engine_wait));
+		give_up(fmt("no engine answered at %s within %.0f s; start `nidplug run` beside this Zeek, or see `nidplug doctor`", sockets$stem != "" ? sockets$stem : Cluster::Backend::ZeroMQ::connect_xsub_endpoint, engine_wait));
 	else if ( exporting && engine != "" && waited > answer_wait )
 		give_up(fmt("the engine has answered nothing for %.0f s", answer_wait));
 
@@ -59,11 +59,11 @@ event tick()
 		if ( ! exporting || ( engine != "" && |backlog| <= window ) )
 			{
 			pause(F);
-			ticking = F;
+			polling = F;
 			return;
 			}
 		}
-	else if ( drained || ! exporting )
+	else if ( all_flows_ended || ! exporting )
 		{
 		send(T);
 
@@ -80,7 +80,7 @@ event tick()
 		}
 
 	sleep(100usec);
-	schedule 0sec { tick() };
+	schedule 0sec { poll() };
 	}
 
 hook backlog_changed()
@@ -90,20 +90,20 @@ hook backlog_changed()
 	if ( exporting && ! file_done && |backlog| >= 2 * window )
 		{
 		pause(T);
-		start_ticking();
+		start_polling();
 		}
 	}
 
 event zeek_init() &priority=-5
 	{
 	pause(T);
-	start_ticking();
+	start_polling();
 	}
 
 # Timers fire in order, so this comes after every connection's timeout.
 event timeouts_fired()
 	{
-	drained = T;
+	all_flows_ended = T;
 	}
 
 event Pcap::file_done(path: string) &priority=-100
@@ -116,5 +116,5 @@ event Pcap::file_done(path: string) &priority=-100
 		set_network_time(network_time() + 2hr);
 
 	schedule 0sec { timeouts_fired() };
-	start_ticking();
+	start_polling();
 	}

@@ -23,7 +23,7 @@ export {
 	## How often an open connection is looked at.
 	const interim_interval = 10min &redef;
 
-	## With ``zeek -r``, how long to wait for an engine before going on without one.
+	## How long to wait for an engine before warning. ``zeek -r`` then goes on without one.
 	const engine_wait = 15sec &redef;
 
 	## With ``zeek -r``, how long an engine that was there may stay silent.

@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 from nidplug.base.text import counted
 from nidplug.doctor.diagnosis import Diagnosis
+from nidplug.doctor.sockets import check_clients, check_folders
 from nidplug.errors import LinkError
 from nidplug.link.bus import Bus
-from nidplug.link.endpoints import Endpoints
+from nidplug.link.endpoints import Endpoints, PrivateSockets
 from nidplug.link.finders import Finder
 from nidplug.link.protocol import ANSWERS_TOPIC, HEARTBEAT_TOPIC
 
 _LISTEN_SECONDS = 3.0
-_START = "start `zeek -i IFACE $(nidplug zeek-path)` or run `zeekctl deploy`; either side may start first"
 
 
 def _is_open(endpoint: str) -> bool:
@@ -31,12 +31,12 @@ def _is_open(endpoint: str) -> bool:
     return False
 
 
-def _listen(endpoints: Endpoints) -> tuple[set[str], bool] | None:
+def _overhear(endpoints: Endpoints) -> tuple[set[str], bool] | None:
     """The topics that others subscribe to, and whether an engine beats. None unless both endpoints are Zeek's."""
     topics: set[str] = set()
     beats, deadline, echo = False, time.monotonic() + _LISTEN_SECONDS, f"nidplug.doctor.{uuid.uuid4()}"
     # Zeek's proxy passes a subscription made at one endpoint on to the other.
-    with closing(Bus.joining(endpoints, HEARTBEAT_TOPIC)) as bus, closing(Bus.joining(endpoints, echo)):
+    with closing(Bus(endpoints, HEARTBEAT_TOPIC)) as bus, closing(Bus(endpoints, echo)):
         while time.monotonic() < deadline:
             time.sleep(0.05)
             topics |= {topic for subscribed, topic in bus.subscriptions() if subscribed}
@@ -46,7 +46,7 @@ def _listen(endpoints: Endpoints) -> tuple[set[str], bool] | None:
 
 def _probe(endpoints: Endpoints) -> Iterator[Diagnosis]:
     where = endpoints.subscribe
-    if not (heard := _listen(endpoints)):
+    if not (heard := _overhear(endpoints)):
         keys = (
             "check that the CURVE keys are Zeek's"
             if endpoints.keys
@@ -69,8 +69,18 @@ def _probe(endpoints: Endpoints) -> Iterator[Diagnosis]:
             yield Diagnosis("warn", "engine", "none is serving this Zeek", "start `nidplug run`")
 
 
+def _check_exposure(endpoints: Endpoints) -> Iterator[Diagnosis]:
+    if not endpoints.keys and endpoints.subscribe.startswith("tcp://"):
+        seen = f"without CURVE, every local user can read flows and raise events at {endpoints.subscribe}"
+        fix = (
+            "set cluster_backend_zeromq.use_curve_encryption = 1 in zeekctl.cfg (Zeek 8.2 or later) and run"
+            " `zeekctl deploy`; with --subscribe, also give --curve-dir"
+        )
+        yield Diagnosis("warn", "privacy", seen, fix)
+
+
 def check_link(finders: Sequence[Finder]) -> Iterator[Diagnosis]:
-    places: list[Endpoints] = []
+    places: list[Endpoints | PrivateSockets] = []
     for finder in finders:
         try:
             places += filter(None, [finder()])
@@ -79,12 +89,19 @@ def check_link(finders: Sequence[Finder]) -> Iterator[Diagnosis]:
             yield Diagnosis("warn" if len(finders) > 1 else "FAIL", "link", str(error), fix)
             if len(finders) == 1:
                 return
-    if reached := [endpoints for endpoints in dict.fromkeys(places) if _is_open(endpoints.subscribe)]:
+    proxies = [place for place in places if isinstance(place, Endpoints)]
+    private = [place for place in places if isinstance(place, PrivateSockets)]
+    for endpoints in proxies:
+        yield from _check_exposure(endpoints)
+    if reached := [endpoints for endpoints in proxies if _is_open(endpoints.subscribe)]:
         for endpoints in reached:
             yield from _probe(endpoints)
-    elif places:
-        yield Diagnosis(
-            "warn", "link", f"no Zeek listens at {' or '.join(e.subscribe for e in places)}", _START
-        )
+    elif private:
+        for sockets in private:
+            yield from check_folders(sockets)
+            yield from check_clients(sockets)
+    elif proxies:
+        fix = "start Zeek, as with `zeekctl deploy`; either side may start first"
+        yield Diagnosis("warn", "link", f"no Zeek listens at {proxies[0].subscribe}", fix)
     else:
         yield Diagnosis("warn", "link", "zeekctl has deployed no cluster on ZeroMQ", "run `zeekctl deploy`")

@@ -12,7 +12,7 @@ LEAST_VERSION = (8, 1)
 _WATCH = "or follow its logs with `nidplug run --watch`"
 
 
-def _ask(zeek: str, *arguments: str) -> tuple[bool, str]:
+def _run(zeek: str, *arguments: str) -> tuple[bool, str]:
     try:
         done = subprocess.run(
             [zeek, *arguments], stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60
@@ -22,7 +22,7 @@ def _ask(zeek: str, *arguments: str) -> tuple[bool, str]:
     return done.returncode == 0, (done.stdout + done.stderr).strip()
 
 
-def _zeekctl_backend(prefix: Path) -> Iterator[Diagnosis]:
+def _check_zeekctl_backend(prefix: Path) -> Iterator[Diagnosis]:
     config = prefix / "etc/zeekctl.cfg"
     try:
         chosen = re.findall(r"(?im)^\s*ClusterBackend\s*=\s*(\S+)", config.read_text(errors="replace"))
@@ -36,13 +36,13 @@ def _zeekctl_backend(prefix: Path) -> Iterator[Diagnosis]:
 def check_zeek(prefix: Path | None, scripts: Path) -> Iterator[Diagnosis]:
     """`prefix` is that of a zeekctl, if one is to be joined."""
     if prefix:
-        yield from _zeekctl_backend(prefix)
+        yield from _check_zeekctl_backend(prefix)
     zeek = (prefix and shutil.which("zeek", path=prefix / "bin")) or shutil.which("zeek")
     if not zeek:
         fix = "put it on the PATH or give --zeek-prefix; no matter if it runs in a container or elsewhere"
         yield Diagnosis("warn", "Zeek", "not found", fix)
         return
-    ran, said = _ask(zeek, "--version")
+    ran, said = _run(zeek, "--version")
     if not ran or not (version := re.search(r"version ((\d+)\.(\d+)\S*)", said)):
         yield Diagnosis("FAIL", "Zeek", f"{zeek} does not run: {said[:200]}", "install Zeek again")
         return
@@ -51,11 +51,11 @@ def check_zeek(prefix: Path | None, scripts: Path) -> Iterator[Diagnosis]:
         yield Diagnosis("FAIL", "Zeek", f"{version[1]} is too old for the live link", fix)
         return
     yield Diagnosis("ok", "Zeek", f"{version[1]} at {zeek}")
-    if "ZeroMQ" not in _ask(zeek, "-N")[1]:
+    if "ZeroMQ" not in _run(zeek, "-N")[1]:
         yield Diagnosis("FAIL", "backend", "built without ZeroMQ", f"install a Zeek that has it, {_WATCH}")
         return
     yield Diagnosis("ok", "backend", "ZeroMQ is built in")
-    parsed, said = _ask(zeek, "--parse-only", str(scripts))
+    parsed, said = _run(zeek, "--parse-only", str(scripts))
     if parsed:
         yield Diagnosis("ok", "scripts", f"Zeek accepts {scripts}")
     else:

@@ -3,14 +3,13 @@
 import time
 import uuid
 from collections.abc import Iterator
-from typing import Self
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from nidplug.errors import LinkError
 from nidplug.link import broker
-from nidplug.link.endpoints import Endpoints
+from nidplug.link.endpoints import Endpoints, PrivateSockets
+from nidplug.link.listener import Listener
 
 MAX_MESSAGE_BYTES = 16 << 20
 _HANDSHAKE_FAILED = (
@@ -18,59 +17,49 @@ _HANDSHAKE_FAILED = (
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
+_MONITORED = (
+    _HANDSHAKE_FAILED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+)
 _RETRY_SECONDS, _SILENT_SECONDS = 5.0, 0.4
 REFUSED, CUT_OFF = "refused", "cut off"
 
 
 class Bus:
-    def __init__(self, name: str, topic: str) -> None:
-        self.name = name
-        self.endpoints: Endpoints | None = None
+    def __init__(self, place: Endpoints | PrivateSockets, topic: str) -> None:
+        """Joins a proxy, which need not be up yet, or listens at private sockets in a proxy's place."""
+        self.place = place
+        self.name = place.subscribe if isinstance(place, Endpoints) else place.name
+        self.is_live = isinstance(place, Endpoints) or not place.offline
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
         self._incoming, self._outgoing = context.socket(zmq.SUB), context.socket(zmq.XPUB)
-        for socket in (self._incoming, self._outgoing):
+        self.sockets = (self._incoming, self._outgoing)
+        for socket in self.sockets:
             socket.linger, socket.maxmsgsize = 200, MAX_MESSAGE_BYTES
         self._outgoing.xpub_verbose = 1  # to greet every Zeek at once, not only the first
         self._incoming.subscribe(topic)
-        events = (
-            _HANDSHAKE_FAILED
-            | zmq.EVENT_HANDSHAKE_SUCCEEDED
-            | zmq.EVENT_DISCONNECTED
-            | zmq.EVENT_CONNECT_RETRIED
-        )
-        self._monitor = self._incoming.get_monitor_socket(events, f"inproc://monitor-{uuid.uuid4()}")
-        self.sockets = (self._incoming, self._outgoing)
+        self._monitor: zmq.Socket[bytes] | None = None
+        self._listener: Listener | None = None
         self._refused_at: float | None = None
         self._cut_at: float | None = None
+        if isinstance(place, Endpoints):
+            self._join(place)
+        else:
+            self._listener = Listener(place, self._incoming, self._outgoing)
+            self.keep_listening()
 
-    @classmethod
-    def joining(cls, endpoints: Endpoints, topic: str) -> Self:
-        """A client of a live Zeek's proxy, which need not be up yet."""
-        bus = cls(endpoints.subscribe, topic)
-        bus.endpoints = endpoints
-        for socket, endpoint in ((bus._incoming, endpoints.subscribe), (bus._outgoing, endpoints.publish)):
+    def _join(self, endpoints: Endpoints) -> None:
+        self._monitor = self._incoming.get_monitor_socket(_MONITORED, f"inproc://monitor-{uuid.uuid4()}")
+        for socket, endpoint in ((self._incoming, endpoints.subscribe), (self._outgoing, endpoints.publish)):
             socket.ipv6 = "[" in endpoint
             if endpoints.keys:
                 socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = map(
                     str.encode, endpoints.keys
                 )
             socket.connect(endpoint)
-        return bus
 
-    @classmethod
-    def hosting(cls, port: int, topic: str) -> Self:
-        """Stands in for the proxy, on loopback, for runs of `zeek -r`."""
-        bus = cls(f"tcp://127.0.0.1:{port}", topic)
-        bus._incoming.disable_monitor()  # nobody would read it, and a full one blocks ZeroMQ
-        try:
-            bus._outgoing.bind(bus.name)
-            bus._incoming.bind(f"tcp://127.0.0.1:{port + 1}")
-        except zmq.ZMQError as error:
-            bus.close()
-            raise LinkError(
-                f"can't listen on ports {port} and {port + 1}: {zmq.strerror(error.errno or 0)}"
-            ) from error
-        return bus
+    def keep_listening(self) -> None:
+        if self._listener:
+            self._listener.refresh()
 
     def publish(self, topic: str, payload: bytes) -> None:
         self._outgoing.send_multipart([topic.encode(), b"nidplug", broker.FORMAT, payload])
@@ -86,7 +75,7 @@ class Bus:
     def fault(self) -> str | None:
         """Why to connect afresh. After a failed handshake or an oversized message, ZeroMQ doesn't by itself."""
         now = time.monotonic()
-        while self._monitor.poll(0):
+        while self._monitor and self._monitor.poll(0):
             event = recv_monitor_message(self._monitor)["event"]
             if event & _HANDSHAKE_FAILED:
                 self._refused_at = self._refused_at or now
@@ -100,8 +89,12 @@ class Bus:
         return CUT_OFF if self._cut_at is not None and now - self._cut_at > _SILENT_SECONDS else None
 
     def close(self) -> None:
-        self._incoming.disable_monitor()
-        for socket in (*self.sockets, self._monitor):
+        if self._listener:
+            self._listener.close()
+        if self._monitor:
+            self._incoming.disable_monitor()
+            self._monitor.close()
+        for socket in self.sockets:
             socket.close()
 
 

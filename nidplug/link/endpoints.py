@@ -1,6 +1,7 @@
-"""Where a Zeek's ZeroMQ proxy listens, and the keys that it wants."""
+"""Where Zeek and the engine meet: at a cluster's ZeroMQ proxy, or at the engine's private sockets."""
 
 import ipaddress
+import os
 import re
 import shutil
 import socket
@@ -8,9 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nidplug.errors import LinkError
+from nidplug.link.folders import default_folders
 
 KEY_NAMES = ("server_publickey", "client_publickey", "client_secretkey")
 _Z85_KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
+_MAX_SOCKET_PATH_BYTES = 107
 _USUAL_PREFIXES = (Path("/opt/zeek"), Path("/usr/local/zeek"))
 
 
@@ -25,6 +28,8 @@ def _is_this_machine(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Endpoints:
+    """Of a proxy, which the engine joins."""
+
     subscribe: str
     publish: str
     keys: tuple[str, ...] = field(default=(), repr=False)
@@ -37,15 +42,42 @@ class Endpoints:
         for endpoint in (self.subscribe, self.publish):
             tcp = re.fullmatch(r"tcp://\[?([\w.:-]+?)\]?:(\d{1,5})", endpoint)
             if not (tcp and 0 < int(tcp[2]) < 65536) and not endpoint.startswith("ipc://"):
-                raise LinkError(f"{endpoint} is no endpoint: write it as tcp://127.0.0.1:5555")
+                raise LinkError(f"{endpoint} is no endpoint: write it as tcp://127.0.0.1:27760")
             if tcp and not self.keys and not _is_this_machine(tcp[1]):
                 raise LinkError(
                     f"{endpoint} is beyond this machine, so the link needs CURVE: give --curve-dir"
                 )
 
 
-def plain_zeek(port: int, keys: tuple[str, ...] = ()) -> Endpoints:
-    return Endpoints(f"tcp://127.0.0.1:{port}", f"tcp://127.0.0.1:{port + 1}", keys)
+@dataclass(frozen=True)
+class PrivateSockets:
+    """Unix sockets at which the engine listens for a Zeek that has no cluster."""
+
+    number: int
+    """Keeps several pairs of Zeek and engine apart."""
+    folder: Path | None = None
+    """None for this user's default folders."""
+    offline: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{'offline' if self.offline else 'live'}-{self.number}"
+
+    @property
+    def client(self) -> str:
+        return "`zeek -r`" if self.offline else "a live Zeek"
+
+    def folders(self) -> list[Path]:
+        return [self.folder.absolute()] if self.folder else default_folders()
+
+    def paths(self, folder: Path) -> tuple[Path, Path]:
+        """The socket that takes flows, and the one that gives answers."""
+        flows, answers = folder / f"{self.name}.flows", folder / f"{self.name}.answers"
+        if len(os.fsencode(answers)) > _MAX_SOCKET_PATH_BYTES:
+            raise LinkError(
+                f"a socket's path can have only {_MAX_SOCKET_PATH_BYTES} bytes; shorten --socket-dir"
+            )
+        return flows, answers
 
 
 def read_keys(folder: Path) -> tuple[str, ...]:

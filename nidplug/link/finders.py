@@ -1,13 +1,16 @@
-"""From the settings to the places where a live Zeek may be."""
+"""From the settings to the places where the engine meets Zeek."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 
 from nidplug.errors import LinkError
-from nidplug.link.endpoints import Endpoints, find_zeekctl, plain_zeek, read_keys, zeekctl_endpoints
+from nidplug.link.endpoints import Endpoints, PrivateSockets, find_zeekctl, read_keys, zeekctl_endpoints
 from nidplug.settings import Settings
 
-Finder = Callable[[], Endpoints | None]
+log = logging.getLogger(__name__)
+
+Finder = Callable[[], Endpoints | PrivateSockets | None]
 """Asked again and again for a live Zeek's endpoints, since a deploy may change them."""
 
 
@@ -17,12 +20,13 @@ def zeek_finders(settings: Settings) -> dict[str, Finder]:
     curve_dir, prefix = settings.curve_dir, settings.zeek_prefix
     if bool(subscribe) != bool(publish):
         raise LinkError("give both --subscribe and --publish")
-    keys = read_keys(curve_dir) if curve_dir else ()
-    given = (
-        Endpoints(subscribe, publish, keys) if subscribe and publish else plain_zeek(settings.live_port, keys)
-    )
-    if subscribe or curve_dir:
+    if subscribe and publish:
+        given = Endpoints(subscribe, publish, read_keys(curve_dir) if curve_dir else ())
         return {"zeek": lambda: given}
+    plain: dict[str, Finder] = {"zeek": partial(PrivateSockets, settings.live_port, settings.socket_dir)}
+    if curve_dir:
+        log.warning("--curve-dir is used only with --subscribe: a plain Zeek's sockets need no keys")
+        return plain
     if prefix:
         if not (prefix / "etc/zeekctl.cfg").is_file():
             raise LinkError(f"{prefix} holds no etc/zeekctl.cfg")
@@ -32,4 +36,10 @@ def zeek_finders(settings: Settings) -> dict[str, Finder]:
         found = find_zeekctl()
     except PermissionError:  # the service's own user may be shut out of Zeek's folder
         found = None
-    return {"zeek": lambda: given, **({"zeekctl": partial(zeekctl_endpoints, found)} if found else {})}
+    return plain | {"zeekctl": partial(zeekctl_endpoints, found)} if found else plain
+
+
+def offline_sockets(settings: Settings) -> PrivateSockets | None:
+    """Where runs of `zeek -r` find the engine, unless that is turned off."""
+    number = settings.offline_port
+    return PrivateSockets(number, settings.socket_dir, offline=True) if number else None

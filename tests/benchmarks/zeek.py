@@ -10,8 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 from tests.support.packets import START, Pcap
-from tests.support.program import endpoints, engine, free_ports, wait_until, zeek_rows
-from tests.support.zeek import SCRIPTS, Lab, read_pcap
+from tests.support.program import engine, socket_folder, wait_until, zeek_rows
+from tests.support.zeek import SCRIPTS, Lab, offline_engine, read_pcap
 
 COPIES, RUNS = 8, 7
 
@@ -53,10 +53,10 @@ def cost(name, pcap, folder):
     def alone(path, folder, _):
         subprocess.run(["zeek", "-C", "-r", path], cwd=folder, capture_output=True, check=True)
 
-    empty, port = Pcap().save(folder / "empty.pcap"), free_ports()
+    empty = Pcap().save(folder / "empty.pcap")
     kinds = [(run, path) for path in (empty, pcap) for run in (alone, read_pcap)]
-    with engine(folder / "engine", "--offline-port", port, *endpoints(free_ports()), scores=False):
-        times = [[cpu_seconds(run, path, folder, port) for run, path in kinds] for _ in range(RUNS)]
+    with socket_folder() as sockets, offline_engine(folder / "engine", sockets, scores=False):
+        times = [[cpu_seconds(run, path, folder, sockets) for run, path in kinds] for _ in range(RUNS)]
     start, start_with_it, without, with_it = map(min, zip(*times, strict=True))
     without, with_it, flows = without - start, with_it - start_with_it, len(zeek_rows(folder / "conn.log"))
     print(

@@ -10,12 +10,13 @@ import pytest
 import zmq
 
 from nidplug.doctor import link, permissions, scoring
-from nidplug.link.endpoints import Endpoints
+from nidplug.link.bus import Bus
+from nidplug.link.endpoints import Endpoints, PrivateSockets
 from nidplug.model import BUILT_IN
 from tests.support.logs import row, save, tsv
-from tests.support.program import NIDPLUG, cli, endpoints, engine, free_ports, wait_until
+from tests.support.program import NIDPLUG, cli, endpoints, engine, free_ports, socket_folder
 from tests.support.siem import certificate, http_server
-from tests.support.zeek import SCRIPTS, Lab, needs_zeek
+from tests.support.zeek import Lab, needs_zeek, start_zeek
 
 
 def findings(text):
@@ -123,17 +124,39 @@ def test_both_endpoints_must_be_the_proxys(monkeypatch):
         monkeypatch.setattr(
             link, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: node.poll(50))
         )
-        [diagnosis] = link.check_link([lambda: Endpoints(endpoint, endpoint)])
+        *_, diagnosis = link.check_link([lambda: Endpoints(endpoint, endpoint)])
     assert diagnosis.level == "FAIL"
+
+
+def test_a_port_without_curve_is_warned_of():
+    where = f"tcp://127.0.0.1:{free_ports()}"
+    keys = (zmq.curve_keypair()[0].decode(),) * 3
+    exposed, _ = link.check_link([lambda: Endpoints(where, where)])
+    assert (exposed.level, "use_curve_encryption" in exposed.fix) == ("warn", True)
+    assert [found.subject for found in link.check_link([lambda: Endpoints(where, where, keys)])] == ["link"]
+
+
+def test_the_private_sockets_are_checked_and_none_is_made():
+    def levels(folder):
+        return {found.subject: found.level for found in link.check_link([lambda: PrivateSockets(1, folder)])}
+
+    with socket_folder() as folder:
+        assert levels(folder / "inner") == {"sockets": "ok", "engine": "warn"}
+        assert levels(folder / ("x" * 99))["sockets"] == "FAIL"
+        assert not list(folder.iterdir())
+        with closing(Bus(PrivateSockets(1, folder), "topic")):
+            assert levels(folder) == {"sockets": "ok", "engine": "ok", "link": "warn"}
+        folder.chmod(0o755)
+        assert levels(folder)["sockets"] == "FAIL"
 
 
 @needs_zeek
 def test_a_live_zeek_and_its_engine_are_found(tmp_path):
-    with closing(Lab()) as lab, engine(tmp_path / "out", *endpoints(5555), prefix=lab.beside):
-        subprocess.Popen([*lab.enter, "sh", "-c", f"cd {tmp_path} && exec zeek -i wire {SCRIPTS} 2> said"])
-        wait_until((tmp_path / "packet_filter.log").exists, "Zeek")
-        said = lab.run(*NIDPLUG, "doctor", *endpoints(5555), "--engine", "cpu", "--out", tmp_path / "out")
-    assert findings(said) == dict.fromkeys(
-        ["Zeek", "backend", "scripts", "link", "engine", "model", "output"], "ok"
-    )
-    assert "1 node with the nidplug package" in said
+    with closing(Lab()) as lab, engine(tmp_path / "out", prefix=lab.beside) as running:
+        start_zeek(lab, tmp_path)
+        lab.scan(1)
+        running.wait_for("Zeek joined")
+        said = lab.run(*NIDPLUG, "doctor", "--engine", "cpu", "--out", tmp_path / "out")
+    subjects = ["Zeek", "backend", "scripts", "sockets", "link", "engine", "model", "output"]
+    assert findings(said).items() >= dict.fromkeys(subjects, "ok").items()
+    assert "1 Zeek connected" in said

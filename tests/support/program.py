@@ -1,12 +1,15 @@
 """Runs nidplug as its users do."""
 
 import json
+import os
 import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 from click.testing import CliRunner
 
@@ -55,6 +58,13 @@ def free_ports():
             return port
 
 
+@contextmanager
+def socket_folder():
+    """A private folder. Those of pytest can have too long a path for a socket."""
+    with tempfile.TemporaryDirectory(prefix="nidplug-") as name:
+        yield Path(name)
+
+
 def endpoints(port):
     return "--subscribe", f"tcp://127.0.0.1:{port}", "--publish", f"tcp://127.0.0.1:{port + 1}"
 
@@ -84,13 +94,15 @@ class Engine:
 def engine(out, *arguments, prefix=(), scores=True):
     out.mkdir(exist_ok=True)
     outputs = ["--out", out, *(["--scores", out / "scores.csv"] if scores else [])]
-    with (out / "stderr").open("w") as stderr:
-        command = list(map(str, [*prefix, *NIDPLUG, "run", *outputs, *arguments]))
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=stderr)
-    try:
-        running = Engine(process, out)
-        running.wait_for("waiting for")
-        yield running
-    finally:
-        process.kill()
-        process.wait()
+    with socket_folder() as sockets:
+        environment = {"NIDPLUG_SOCKET_DIR": str(sockets)} | dict(os.environ)  # a Lab unsets it again
+        with (out / "stderr").open("w") as stderr:
+            command = list(map(str, [*prefix, *NIDPLUG, "run", *outputs, *arguments]))
+            process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=stderr)
+        try:
+            running = Engine(process, out)
+            running.wait_for("waiting for")
+            yield running
+        finally:
+            process.kill()
+            process.wait()

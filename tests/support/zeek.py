@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import nidplug
 from nidplug.cli.zeek_path import scripts_folder
-from tests.support.program import wait_until
+from tests.support.program import engine, wait_until, zeek_rows
 
 needs_zeek = pytest.mark.skipif(not shutil.which("zeek"), reason="Zeek is not installed")
 SCRIPTS = str(scripts_folder())
@@ -23,11 +24,17 @@ for number in range(int(sys.argv[2])):
 """
 
 
-def start_reading(pcap, folder, port, *scripts):
+def start_reading(pcap, folder, sockets, *scripts):
     folder.mkdir(exist_ok=True)
     command = ["zeek", "-C", "-r", str(pcap), SCRIPTS, *scripts]
-    environment = os.environ | {"NIDPLUG_OFFLINE_PORT": str(port)}
+    environment = os.environ | {"NIDPLUG_SOCKET_DIR": str(sockets)}
     return subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True)
+
+
+def offline_engine(folder, sockets, *arguments, **options):
+    # --subscribe keeps it from joining a zeekctl that runs on this machine.
+    nowhere = ("--subscribe", f"ipc://{sockets}/none", "--publish", f"ipc://{sockets}/none")
+    return engine(folder, "--socket-dir", sockets, *nowhere, *arguments, **options)
 
 
 def finish(zeek):
@@ -40,54 +47,44 @@ def finish(zeek):
     return said
 
 
-def read_pcap(pcap, folder, port, *scripts):
-    return finish(start_reading(pcap, folder, port, *scripts))
+def read_pcap(pcap, folder, sockets, *scripts):
+    return finish(start_reading(pcap, folder, sockets, *scripts))
 
 
-def prefix():
+def notices(folder):
+    return [row for row in zeek_rows(folder / "notice.log") if row["note"].startswith("Nidplug")]
+
+
+def zeek_prefix():
     return Path(shutil.which("zeek")).resolve().parent.parent
 
 
-def start_zeek(lab, folder, *settings):
+def start_zeek(lab, folder, *settings, prefix=()):
+    folder.mkdir(exist_ok=True)
     script = f"cd {folder} && exec zeek -i wire {SCRIPTS} -e '{QUICK}' {' '.join(settings)} 2> stderr"
-    subprocess.Popen([*lab.enter, "sh", "-c", script])  # ends with the lab
+    subprocess.Popen([*lab.enter, *prefix, "sh", "-c", script])  # ends with the lab
     wait_until(lambda: (folder / "packet_filter.log").exists(), "Zeek")
 
 
 class Lab:
-    """A sensor and a target on one cable. The sensor has its own loopback, mounts and processes."""
+    """A sensor and a target on one cable. The sensor has its own loopback, /run and processes."""
 
     def __init__(self):
         isolate = ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
-        tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))
+        tools = all(map(shutil.which, ("unshare", "nsenter", "setpriv", "ip", "ss")))
         if not tools or subprocess.run([*isolate, "true"], capture_output=True).returncode:
             pytest.skip("making network namespaces needs root, util-linux and iproute2")
         # A shell that waits reaps orphans, and zeekctl's nodes are orphans.
-        self._holders = [subprocess.Popen([*isolate, "sh", "-c", "sleep 3600 & wait"]) for _ in range(2)]
+        hold = "mount -t tmpfs -o mode=755 lab-run /run || exit; sleep 3600 & wait"
+        self._holders = [subprocess.Popen([*isolate, "sh", "-c", hold]) for _ in range(2)]
         sensor, target = (self._first_process(holder) for holder in self._holders)
-        self.enter = ["nsenter", "--target", sensor, "--net", "--mount", "--pid"]
-        self.beside = [
-            "nsenter",
-            "--target",
-            sensor,
-            "--net",
-            "--mount",
-        ]  # execs in place, so it takes signals
-        cable = [
-            "ip",
-            "link",
-            "add",
-            "wire",
-            "netns",
-            sensor,
-            "type",
-            "veth",
-            "peer",
-            "wire",
-            "netns",
-            target,
-        ]
-        subprocess.run([*self.beside[:4], *cable], check=True)
+        on_sensor = ["nsenter", "--target", sensor, "--net"]
+        # So that both programs use the default folders, whoever started the tests.
+        defaults = ["env", "-u", "NIDPLUG_SOCKET_DIR", "SUDO_UID=0"]
+        self.enter = [*on_sensor, "--mount", "--pid", *defaults]
+        self.beside = [*on_sensor, "--mount", *defaults]  # execs in place, so it takes signals
+        cable = f"ip link add wire netns {sensor} type veth peer wire netns {target}"
+        subprocess.run([*on_sensor, *cable.split()], check=True)
         for host, address in ((sensor, SENSOR), (target, TARGET)):
             script = f"ip addr add {address}/24 dev wire && ip link set wire up && ip link set lo up"
             subprocess.run(["nsenter", "--target", host, "--net", "sh", "-c", script], check=True)
@@ -96,7 +93,7 @@ class Lab:
     def _first_process(holder):
         children = Path(f"/proc/{holder.pid}/task/{holder.pid}/children")
         first = wait_until(children.read_text, "the namespace").strip()
-        wait_until(Path(f"/proc/{first}/task/{first}/children").read_text, "its mounts")
+        wait_until(lambda: "lab-run" in Path(f"/proc/{first}/mounts").read_text(), "its mounts")
         return first
 
     def run(self, *command, **options):
@@ -111,6 +108,30 @@ class Lab:
         shutil.copytree(folder, scratch, symlinks=True)
         self.run("mount", "--bind", scratch, folder)
         return scratch
+
+    def add_user(self, number, folder):
+        """Returns the prefix that runs a command as that user, at home in a new `folder`."""
+        folder.mkdir()
+        os.chown(folder, number, number)
+        home = f"/run/home{number}"  # short, for the sake of its sockets
+        self.run("sh", "-c", f"mkdir {home} && mount --bind {folder} {home}")
+        become = ["setpriv", f"--reuid={number}", f"--regid={number}", "--clear-groups"]
+        return [*become, "env", f"HOME={home}", f"XDG_CACHE_HOME={home}/.cache"]
+
+    def open_to_all(self, folder):
+        """Inside the lab, lets every user reach `folder` and the programs, wherever root keeps them."""
+        programs = (sys.base_prefix, sys.prefix, Path(nidplug.__file__).parent.parent, zeek_prefix())
+        folder.chmod(0o755)
+        paths = [Path(path).resolve() for path in (folder, *programs)]
+        closed = {
+            path: top
+            for path in paths
+            if (top := next((up for up in reversed(path.parents) if not up.stat().st_mode & 1), None))
+        }
+        steps = [f"mkdir /run/kept{n} && mount --bind {path} /run/kept{n}" for n, path in enumerate(closed)]
+        steps += [f"mount -t tmpfs -o mode=755 open {top}" for top in set(closed.values())]
+        steps += [f"mkdir -p {path} && mount --bind /run/kept{n} {path}" for n, path in enumerate(closed)]
+        self.run("sh", "-ec", "\n".join(["umask 022", *steps]))
 
     def scan(self, ports):
         self.run(sys.executable, "-c", _KNOCK, TARGET, ports)

@@ -4,13 +4,12 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.support.program import alerts_in, engine, wait_until, zeek_rows
-from tests.support.zeek import QUICK, SCRIPTS, SENSOR, TARGET, Lab, needs_zeek, prefix, start_zeek
+from tests.support.program import NIDPLUG, alerts_in, engine, wait_until, zeek_rows
+from tests.support.zeek import QUICK, SCRIPTS, SENSOR, TARGET, needs_zeek, notices, start_zeek, zeek_prefix
 
 pytestmark = needs_zeek
 
@@ -29,16 +28,6 @@ CLUSTER = (
 )
 
 
-@pytest.fixture
-def lab():
-    with closing(Lab()) as made:
-        yield made
-
-
-def notices(folder):
-    return [row for row in zeek_rows(folder / "notice.log") if row["note"].startswith("Nidplug")]
-
-
 def scanned(folder):
     return [row["uid"] for row in zeek_rows(folder / "conn.log") if row["id.resp_h"] == TARGET]
 
@@ -52,6 +41,7 @@ def test_a_plain_zeek_keeps_flows_for_an_engine_that_starts_late_or_again(lab, t
         assert (notice["note"], notice["src"], notice["dst"]) == ("Nidplug::Scan", SENSOR, TARGET)
         wait_until(lambda: set(first.scored) >= set(scanned(tmp_path)), "every flow")
         first.stop()
+        assert not lab.run("ls", "/run/nidplug")
     lab.scan(300)
     wait_until(lambda: len(scanned(tmp_path)) == 500, "conn.log")
     with engine(tmp_path / "out", prefix=lab.beside) as second:
@@ -60,15 +50,38 @@ def test_a_plain_zeek_keeps_flows_for_an_engine_that_starts_late_or_again(lab, t
     assert len(notices(tmp_path)) == 1  # Zeek suppresses the repeat
 
 
-def test_a_second_plain_zeek_runs_on_ports_of_its_own(lab, tmp_path, monkeypatch):
-    start_zeek(lab, tmp_path)
+def test_a_number_keeps_a_second_pair_apart(lab, tmp_path, monkeypatch):
+    start_zeek(lab, tmp_path, "Nidplug::engine_wait=100msec")
     monkeypatch.setenv("NIDPLUG_LIVE_PORT", "6000")
-    (second := tmp_path / "second").mkdir()
-    start_zeek(lab, second)
+    start_zeek(lab, second := tmp_path / "second")
     with engine(tmp_path / "out", prefix=lab.beside):
         lab.scan(100)
         wait_until(lambda: notices(second), "the notice")
     assert not notices(tmp_path)
+    wait_until(lambda: zeek_rows(tmp_path / "reporter.log"), "the first Zeek's warning")
+    assert "no engine has answered at /run/nidplug/live-5555" in (tmp_path / "reporter.log").read_text()
+
+
+def test_two_zeeks_share_an_engine_and_outlive_its_folder_and_its_death(lab, tmp_path):
+    folders = (tmp_path / "one", tmp_path / "two")
+
+    def scan_is_scored(running, ports):
+        before = {uid for folder in folders for uid in scanned(folder)}
+        lab.scan(ports)
+        wait_until(lambda: sum(len(scanned(f)) for f in folders) == len(before) + 2 * ports, "conn.log")
+        new = {uid for folder in folders for uid in scanned(folder)} - before
+        wait_until(lambda: set(running.scored) >= new, "both Zeeks' flows")
+
+    for folder in folders:
+        start_zeek(lab, folder)
+    with engine(tmp_path / "first", prefix=lab.beside) as first:
+        scan_is_scored(first, 10)
+        lab.run("rm", "-r", "/run/nidplug")
+        wait_until(lambda: first.said.count("waiting for a live Zeek at /run") == 2, "new sockets")
+        scan_is_scored(first, 10)
+    assert "live-5555.flows" in lab.run("ls", "/run/nidplug")  # it was killed
+    with engine(tmp_path / "second", prefix=lab.beside) as second:
+        scan_is_scored(second, 10)
 
 
 def test_flows_past_the_backlog_are_counted_on_both_sides(lab, tmp_path):
@@ -83,36 +96,33 @@ def test_flows_past_the_backlog_are_counted_on_both_sides(lab, tmp_path):
         wait_until(lambda: len(running.scored) + int(lost["n"]) >= 400, "the rest")
 
 
-def deploy(lab, folder, nodes, settings="", script=""):
-    """Install the package with zkg and deploy it, all on copies of the installation's own folders."""
-    if not all((prefix() / "bin" / name).exists() for name in ("zkg", "zeekctl")):
-        pytest.skip("zkg and zeekctl are not installed")
-    parts = {
-        "etc": "etc",
-        "spool": "spool",
-        "logs": "logs",
-        "site": "share/zeek/site",
-        "var": "var",
-        "lib": "lib/zeek/plugins",
-    }
-    copies = {name: lab.shadow(prefix() / path, folder / name) for name, path in parts.items()}
+def install_with_zkg(lab, folder):
+    for name, path in {"var": "var", "lib": "lib/zeek/plugins"}.items():
+        lab.shadow(zeek_prefix() / path, folder / name)
     package = folder / "nidplug"
     shutil.copytree(SCRIPTS, package / "zeek_scripts")
     shutil.copy(Path(SCRIPTS).parent / "zkg.meta", package)
     commit = "git init -q -b main && git add . && git -c user.name=test -c user.email=test@example.org commit -qm test"
     subprocess.run(commit, shell=True, cwd=package, check=True)
-    lab.run(
-        prefix() / "bin/zkg",
-        "install",
-        "--force",
-        package,
-        env=os.environ | {"ZKG_DEFAULT_SOURCE": "", "HOME": str(folder)},
-    )
+    environment = os.environ | {"ZKG_DEFAULT_SOURCE": "", "HOME": str(folder)}
+    lab.run(zeek_prefix() / "bin/zkg", "install", "--force", package, env=environment)
+
+
+def deploy(lab, folder, nodes, settings="", script=""):
+    """Install the package, with zkg if there is one, and deploy it, on copies of the installation's folders."""
+    if not (zeek_prefix() / "bin/zeekctl").exists():
+        pytest.skip("zeekctl is not installed")
+    parts = {"etc": "etc", "spool": "spool", "logs": "logs", "site": "share/zeek/site"}
+    copies = {name: lab.shadow(zeek_prefix() / path, folder / name) for name, path in parts.items()}
+    if (zeek_prefix() / "bin/zkg").exists():
+        install_with_zkg(lab, folder)
+    else:
+        shutil.copytree(SCRIPTS, copies["site"] / "packages")
     (copies["etc"] / "node.cfg").write_text(nodes)
     (copies["site"] / "local.zeek").write_text("@load packages\n" + QUICK + script)
     with (copies["etc"] / "zeekctl.cfg").open("a") as config:
         config.write("\nUseWebSocket = 0\nSendMail =\n" + settings)
-    lab.run(prefix() / "bin/zeekctl", "deploy")
+    lab.run(zeek_prefix() / "bin/zeekctl", "deploy")
     return copies["spool"]
 
 
@@ -143,6 +153,10 @@ def test_a_cluster_raises_each_notice_once_and_outlives_a_frozen_engine(lab, tmp
     with engine(tmp_path / "out", prefix=lab.beside) as running:
         lab.scan(200)
         wait_until(lambda: notices(logs) and running.said.count("Zeek joined") == 2, "the notice")
+
+        said = lab.run(*NIDPLUG, "doctor", "--engine", "cpu")
+        assert "2 nodes with the nidplug package" in said
+        assert "without CURVE" in said
 
         running.process.send_signal(signal.SIGSTOP)
         lab.scan(30_000)

@@ -31,7 +31,7 @@ class Sensors:
         self._sessions = {node: Session(node, False, **state) for node, state in saved.items()}
         self.detectors: dict[str | None, Detector] = {}
         """By offline session; under None, the live sensor's."""
-        self._journal = pipeline.checkpoint.journal(self.name) if bus.endpoints else None
+        self._journal = pipeline.checkpoint.journal(self.name) if bus.is_live else None
         if self._journal:
             try:
                 self._replay(self._journal)
@@ -113,7 +113,7 @@ class Sensors:
             )
 
     def _session(self, batch: Batch) -> Session | None:
-        offline = batch.offline or self.bus.endpoints is None
+        offline = batch.offline or not self.bus.is_live
         session = self._sessions.pop(batch.session, None) or Session(batch.session, offline)
         if _owner(session) not in self.detectors:
             if session.offline and len(self.detectors) >= MOST_OFFLINE_RUNS:

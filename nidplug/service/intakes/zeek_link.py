@@ -8,7 +8,8 @@ from typing import Any
 from nidplug.detector import Detector
 from nidplug.errors import LinkError
 from nidplug.link.bus import REFUSED, Bus
-from nidplug.link.finders import Finder
+from nidplug.link.endpoints import Endpoints
+from nidplug.link.finders import Finder, offline_sockets
 from nidplug.link.protocol import FLOWS_TOPIC
 from nidplug.service.intakes.zeek_bus import Sensors
 from nidplug.service.pipeline import Pipeline
@@ -24,11 +25,8 @@ class ZeekLink:
         self._topic = FLOWS_TOPIC + self._engine_id
         self._sensors: dict[str, Sensors] = {}
         self._told: set[str] = set()
-        if settings.offline_port:
-            try:
-                self._add("zeek -r", Bus.hosting(settings.offline_port, self._topic))
-            except LinkError as error:
-                log.warning("%s. Runs of `zeek -r` won't reach this engine; see --offline-port", error)
+        if sockets := offline_sockets(settings):
+            self._add("zeek -r", Bus(sockets, self._topic))
 
     def _add(self, name: str, bus: Bus) -> None:
         if old := self._sensors.get(name):
@@ -36,9 +34,8 @@ class ZeekLink:
             old.bus = bus
         else:
             self._sensors[name] = Sensors(name, bus, self._pipeline, self._engine_id)
-        self._tell(
-            logging.INFO, f"waiting for {'a live Zeek' if bus.endpoints else '`zeek -r`'} at {bus.name}"
-        )
+        if isinstance(bus.place, Endpoints):  # a listener says where it is itself
+            self._tell(logging.INFO, f"waiting for a live Zeek at {bus.name}")
 
     def _tell(self, level: int, message: str) -> None:
         if message not in self._told:
@@ -57,8 +54,8 @@ class ZeekLink:
             self._tell(logging.WARNING, f"{bus.name} refused the handshake: are the CURVE keys Zeek's?")
         elif bus and fault:
             self._pipeline.reading.skip(bus.name, "dropped a message over 16 MiB, and is connecting afresh")
-        if endpoints and (fault or bus is None or bus.endpoints != endpoints):
-            self._add(name, Bus.joining(endpoints, self._topic))
+        if endpoints and (fault or bus is None or bus.place != endpoints):
+            self._add(name, Bus(endpoints, self._topic))
 
     def readers(self) -> Iterable[Any]:
         return [socket for sensors in self._sensors.values() for socket in sensors.bus.sockets]
@@ -67,6 +64,7 @@ class ZeekLink:
         for name, finder in self._finders.items():
             self._look(name, finder)
         for sensors in self._sensors.values():
+            sensors.bus.keep_listening()
             sensors.beat()
 
     def serve(self) -> bool:
