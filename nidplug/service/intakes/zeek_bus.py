@@ -37,7 +37,7 @@ class ZeekBus:
         self._away = set(self._sessions)
         self._by_owner: dict[str | None, Sensor] = {}
         """By offline session; under None, the live Zeek's."""
-        self._journal = checkpoint.journal(key) if bus.endpoints else None
+        self._journal = checkpoint.journal(key) if bus.is_live else None
 
     def replay(self, stop: threading.Event) -> None:
         """Scores the journal again, turn by turn, so that each alert falls to the same node and batch as before."""
@@ -127,7 +127,7 @@ class ZeekBus:
             )
 
     def _session(self, batch: Batch) -> Session | None:
-        offline = batch.offline or self.bus.endpoints is None
+        offline = batch.offline or not self.bus.is_live
         session = self._sessions.pop(batch.session, None) or Session(batch.session, offline)
         if _owner(session) not in self._by_owner:
             if session.offline and len(self._by_owner) >= MOST_OFFLINE_RUNS:

@@ -8,7 +8,8 @@ from typing import Any
 
 from nidplug.errors import LinkError
 from nidplug.link.bus import REFUSED, Bus
-from nidplug.link.finders import Finder
+from nidplug.link.endpoints import Endpoints
+from nidplug.link.finders import Finder, offline_sockets
 from nidplug.link.protocol import FLOWS_TOPIC
 from nidplug.service.intakes.intake import Intake
 from nidplug.service.intakes.zeek_bus import ZeekBus
@@ -35,11 +36,8 @@ class ZeekLink(Intake):
         self._topic = FLOWS_TOPIC + self._engine_id
         self._buses: dict[str, ZeekBus] = {}
         self._told: set[str] = set()
-        if settings.offline_port:
-            try:
-                self._add("zeek -r", Bus.hosting(settings.offline_port, self._topic))
-            except LinkError as error:
-                log.warning("%s. Runs of `zeek -r` won't reach this engine; see --offline-port", error)
+        if sockets := offline_sockets(settings):
+            self._add("zeek -r", Bus(sockets, self._topic))
 
     def _add(self, name: str, bus: Bus) -> None:
         if old := self._buses.get(name):
@@ -50,9 +48,8 @@ class ZeekLink(Intake):
                 name, bus, self._sensors, self._checkpoint, self._sensor_name, self._engine_id
             )
             self._buses[name].replay(self._stop)
-        self._tell(
-            logging.INFO, f"waiting for {'a live Zeek' if bus.endpoints else '`zeek -r`'} at {bus.name}"
-        )
+        if isinstance(bus.place, Endpoints):  # a listener says where it is itself
+            self._tell(logging.INFO, f"waiting for a live Zeek at {bus.name}")
 
     def _tell(self, level: int, message: str) -> None:
         if message not in self._told:
@@ -71,8 +68,8 @@ class ZeekLink(Intake):
             self._tell(logging.WARNING, f"{bus.name} refused the handshake: are the CURVE keys Zeek's?")
         elif bus and fault:
             self._sensors.reading.skip(bus.name, "dropped a message over 16 MiB, and is connecting afresh")
-        if endpoints and (fault or bus is None or bus.endpoints != endpoints):
-            self._add(name, Bus.joining(endpoints, self._topic))
+        if endpoints and (fault or bus is None or bus.place != endpoints):
+            self._add(name, Bus(endpoints, self._topic))
 
     def readers(self) -> Iterable[Any]:
         return [socket for served in self._buses.values() for socket in served.bus.sockets]
@@ -81,6 +78,7 @@ class ZeekLink(Intake):
         for name, finder in self._finders.items():
             self._look(name, finder)
         for served in self._buses.values():
+            served.bus.keep_listening()
             served.beat()
 
     def serve(self) -> bool:
