@@ -30,6 +30,7 @@ def test_the_wheel_is_whole_and_needs_no_torch(tmp_path):
     assert "detection_rate" in nidplug("evaluate", sample).stdout
     assert nidplug("zeek-path").stdout == f"{site}/nidplug/zeek_scripts\n"
     assert (site / "nidplug/zeek_scripts/__load__.zeek").is_file()
+    assert nidplug("score", sample, "--report", "report.html").returncode == 0
     refusal = nidplug("retrain", sample, "--out", "model")
     assert refusal.returncode == 2
     assert "[train]" in refusal.stderr

@@ -13,7 +13,7 @@ from sklearn.metrics import precision_recall_curve
 
 from nidplug.base.text import printable
 from nidplug.model import Model
-from nidplug.report.page import Html, table, tag, write_page
+from nidplug.report.page import write_page
 from nidplug_training.judging.calibrate import AlertRates
 from nidplug_training.judging.compare import Outcome
 
@@ -25,50 +25,37 @@ _HEADLINES = {
 }
 
 
-def _picture(figure: Figure, description: str) -> Html:
+def _data_url(figure: Figure) -> str:
     drawn = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # of glyphs in class names that the font lacks
         figure.savefig(drawn, format="svg", bbox_inches="tight", metadata={"Date": None})
-    return tag(
-        "img", src="data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode(), alt=description
-    )
+    return "data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode()
 
 
-def _comparison(outcomes: Mapping[str, Outcome], simulated: bool) -> Html:
+def _comparison(
+    outcomes: Mapping[str, Outcome], simulated: bool
+) -> list[tuple[str, int | None, list[float]]]:
+    """Each row has a title, the flows behind it, and each model's figure."""
     figures = [outcome.figures(simulated) for outcome in outcomes.values()]
     classes = figures[0]["per_class"]
     absent = {"detection_rate": classes.keys() <= {"Benign"}, "false_positive_rate": "Benign" not in classes}
-    rows = [
-        [title, "", *(f"{f[key]:.2%}" for f in figures)]
-        for key, title in _HEADLINES.items()
-        if not absent.get(key)
+    headlines = [
+        (title, None, [f[key] for f in figures]) for key, title in _HEADLINES.items() if not absent.get(key)
     ]
-    for name, first in classes.items():
-        recalls = (f"{f['per_class'][name]['recall']:.2%}" for f in figures)
-        rows.append([f"Recall of {name}", f"{first['support']:,}", *recalls])
-    return table(("", "Flows", *outcomes), rows)
+    recalls = [
+        (f"Recall of {name}", first["support"], [f["per_class"][name]["recall"] for f in figures])
+        for name, first in classes.items()
+    ]
+    return [*headlines, *recalls]
 
 
-def _confusion(outcome: Outcome, simulated: bool) -> Html:
-    matrix = outcome.matrix(simulated)
-    rows = []
-    for name, counts in zip(outcome.classes, matrix, strict=True):
-        shades = (
-            f"padding: 0 .4rem; background: rgb(70 130 220 / {0.6 * n / max(counts.sum(), 1):.2f})"
-            for n in counts
-        )
-        cells = [tag("div", f"{count:,}", style=shade) for count, shade in zip(counts, shades, strict=True)]
-        rows += [[tag("b", name), *cells]] if counts.any() else []
-    return table(("True class, called as", *outcome.classes), rows)
-
-
-def _curves(outcomes: Mapping[str, Outcome], simulated: bool) -> Html:
+def _curves(outcomes: Mapping[str, Outcome], simulated: bool) -> str | None:
     new = next(iter(outcomes.values()))
     rows = new.test.simulated == simulated
     truth = new.test.classes[rows]
     codes = np.unique(truth[truth > 0]).tolist()
     if not codes:
-        return tag("p", "These flows hold no attack, so there are no curves.")
+        return None
     lines = (len(codes) + 2) // 3
     figure = Figure((3.6 * min(len(codes), 3), 3 * lines), layout="constrained")
     for at, code in enumerate(codes, 1):
@@ -82,13 +69,10 @@ def _curves(outcomes: Mapping[str, Outcome], simulated: bool) -> Html:
             )
             axes.plot(recall, precision, label=name, drawstyle="steps-post")
     figure.axes[0].legend(loc="lower left")
-    return _picture(figure, "Precision against recall for each class")
+    return _data_url(figure)
 
 
-def _false_alerts(rates: Mapping[str, AlertRates], threshold: float) -> list[Html]:
-    days = next(iter(rates.values())).days
-    if not days:
-        return [tag("p", "No benign flows from logs were held out.")]
+def _false_alerts(rates: Mapping[str, AlertRates], threshold: float) -> str:
     figure = Figure((7, 3), layout="constrained")
     axes = figure.add_subplot(xlabel="Threshold", ylabel="False alerts per day", xscale="logit")
     for name, rate in rates.items():
@@ -101,8 +85,7 @@ def _false_alerts(rates: Mapping[str, AlertRates], threshold: float) -> list[Htm
     axes.minorticks_off()
     axes.set_ylim(0, max(axes.get_ylim()[1], 1))
     axes.legend()
-    said = f"The alerts that {days * 24:.1f} hours of held-out benign flows raise, scaled to a day."
-    return [tag("p", said), _picture(figure, "False alerts per day by threshold")]
+    return _data_url(figure)
 
 
 def write_report(
@@ -113,22 +96,29 @@ def write_report(
     setbacks: Sequence[str],
 ) -> None:
     """The first outcome is the new model's."""
-    new, screen = next(iter(outcomes.values())), model.metrics["screen"]
-    parts = [
-        tag("p", f"Threshold {model.threshold}. Every figure below is from flows that training never saw."),
-        *(tag("p", f"Worse than the current model: {setback}.", class_="critical") for setback in setbacks),
-    ]
-    real = f"Held-out rows of {model.data_set}" if model.data_set else "Held-out flows from the logs"
+    new = next(iter(outcomes.values()))
+    benign_days = next(iter(rates.values())).days if rates else None
     with rc_context({"text.parse_math": False, "svg.hashsalt": "nidplug"}):
-        for simulated, title in ((False, real), (True, "Held-out simulated flows")):
-            if (new.test.simulated == simulated).any():
-                parts += [tag("h2", title), _comparison(outcomes, simulated)]
-                parts += [tag("h3", "Confusion matrix of the new model"), _confusion(new, simulated)]
-                parts += [tag("h3", "Precision and recall"), _curves(outcomes, simulated)]
-        if rates:
-            parts += [tag("h2", "False alerts per day"), *_false_alerts(rates, model.threshold)]
-    said = (
-        f"On the validation flows it passes {screen['passed_on']:.1%} on to the model, and "
-        f"{screen['agreement']:.2%} of labels are the same as with the model alone."
+        held_out = [
+            {
+                "simulated": simulated,
+                "comparison": _comparison(outcomes, simulated),
+                "confusion": dict(zip(new.classes, new.matrix(simulated).tolist(), strict=True)),
+                "curves": _curves(outcomes, simulated),
+            }
+            for simulated in (False, True)
+            if (new.test.simulated == simulated).any()
+        ]
+        false_alerts = _false_alerts(rates, model.threshold) if benign_days else None
+    write_page(
+        path,
+        "training.html",
+        model=model,
+        models=list(outcomes),
+        classes=new.classes,
+        setbacks=setbacks,
+        held_out=held_out,
+        benign_days=benign_days,
+        false_alerts=false_alerts,
+        screen=model.metrics["screen"],
     )
-    write_page(path, f"Model {model.name}", *parts, tag("h2", "The screen"), tag("p", said))
