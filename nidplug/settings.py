@@ -55,6 +55,13 @@ class Settings:
     )
     send_updates: bool = _setting(False, "Send every change of an incident; also to --ecs and --ocsf.")
     ca_file: Path | None = _setting(None, "Trust these authorities, not the system's.", "FILE")
+    client_cert: Path | None = _setting(
+        None, "Show this certificate to destinations that ask, as PEM.", "FILE"
+    )
+    client_key: Path | None = _setting(None, "Its private key. [default: in the same file]", "FILE")
+    proxy: str | None = _setting(
+        None, "The proxy for HTTP destinations, or none. [default: HTTPS_PROXY or HTTP_PROXY]", "URL"
+    )
     spool_alerts: int = _setting(100_000, "The most alerts that may wait for destinations.", "N", (1, None))
 
     # Ways in

@@ -11,10 +11,10 @@ import pytest
 from nidplug.cli import run
 from nidplug.link.endpoints import KEY_NAMES
 from nidplug.settings import Settings
-from nidplug.sinks.files.folder import file_sinks
+from nidplug.sinks.files.folder import file_sinks, held_by_service
 from tests.support.logs import save
-from tests.support.program import alerts_in, zeek_rows
-from tests.support.siem import alert
+from tests.support.program import alerts_in
+from tests.support.siem import alert, notices_in
 
 ROOT = Path(__file__).parent.parent
 PACKAGING = ROOT / "packaging"
@@ -56,21 +56,24 @@ def test_systemd_accepts_the_unit_and_its_drop_in(tmp_path):
     assert "nidplug" not in done.stderr  # a mistyped key is only a warning
 
 
-def test_logrotate_loses_no_alert_and_the_next_file_has_its_header(tmp_path):
+@pytest.mark.parametrize("as_json", [False, True])
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("way", ["nocreate", "create", "copytruncate"])
+def test_logrotate_loses_no_alert_and_diverts_no_notice(way, restart, as_json, tmp_path):
     out = tmp_path / "out"
     rules = (PACKAGING / "nidplug.logrotate").read_text().replace("/var/log/nidplug", str(out))
-    rules = save(tmp_path / "rules", rules.replace("su nidplug nidplug", f"su {os.getuid()} {os.getgid()}"))
-    rules.chmod(0o644)
-    sinks = file_sinks(out, None)
-    for sink in sinks:
-        sink.write([alert(flows=1)])
-    subprocess.run([program("logrotate"), "--force", "--state", tmp_path / "state", rules], check=True)
-    for sink in sinks:
-        sink.write([alert(flows=2)])
-    assert [[row["n"] for row in zeek_rows(out / name)] for name in ("notice.log.1", "notice.log")] == [
-        ["1"],
-        ["2"],
-    ]
+    rules = rules.replace("su nidplug nidplug", f"su {os.getuid()} {os.getgid()}").replace("nocreate", way)
+    (rules := save(tmp_path / "rules", rules)).chmod(0o644)
+    with held_by_service(out):
+        sinks = file_sinks(out, None, as_json)
+        for sink in sinks:
+            sink.write([alert(flows=1)])
+        subprocess.run([program("logrotate"), "--force", "--state", tmp_path / "state", rules], check=True)
+        for sink in file_sinks(out, None, as_json) if restart else sinks:
+            sink.write([alert(flows=2)])
+    counts = [[row["n"] for row in notices_in(out / name)] for name in ("notice.log.1", "notice.log")]
+    assert counts == [["1"], ["2"]]
+    assert not (out / "nidplug_notice.log").exists()
     assert [found["flows"] for found in alerts_in(out)] == [2]
     assert '"flows": 1' in (out / "alerts.jsonl.1").read_text()
 

@@ -24,6 +24,7 @@ SENDING = (
     *DESTINATIONS,
     *("webhook_token_file", "splunk_token_file", "elasticsearch_token_file"),
     *("splunk_index", "elasticsearch_index", "send_format", "send_updates", "ca_file", "spool_alerts"),
+    *("client_cert", "client_key", "proxy"),
 )
 SERVICE = (*FILES, *INTAKES, *SITE, *INCIDENTS, *MODEL, *LINK, "metrics_port", "checkpoint_seconds", *SENDING)
 

@@ -1,20 +1,21 @@
 import json
+import logging
 import time
 from contextlib import closing
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
-from nidplug.alerts.alert import Alert
-from nidplug.sinks.remote import Unavailable
+from nidplug.settings import Settings
+from nidplug.sinks.remote import Receipt, TooSlow, Unavailable, http_client
 from nidplug.sinks.remote.elasticsearch import Elasticsearch
 from nidplug.sinks.remote.outbox import Outbox
 from nidplug.sinks.remote.splunk import Splunk
 from nidplug.sinks.remote.spool import Spool
-from nidplug.sinks.remote.webhook import Webhook
 from tests.support.logs import save, scan, tsv
 from tests.support.program import alerts_in, cli, wait_until
-from tests.support.siem import alert, certificate, http_server
+from tests.support.siem import alert, certificate, endless_server, http_server, new_server, webhook
 
 TOKEN = "s3cret-token"
 HEC_SUCCESS = (200, {"text": "Success", "code": 0})
@@ -44,10 +45,6 @@ def deliver(destination, count):
 
 def numbers(records):
     return [int(record["id"], 16) for record in records]
-
-
-def webhook(server, token=None):
-    return Webhook(server.url, token, None, Alert.to_json)
 
 
 @pytest.fixture
@@ -95,13 +92,13 @@ def test_score_feeds_all_three_over_tls(log, token, tmp_path):
     )
     assert elastic.body.endswith("}\n")
     action, document = elastic.lines
-    assert action == {"create": {"_id": f"{found['id']}-{found['flows']}-{found['last_ts']:.3f}"}}
+    assert action["create"]["_id"].startswith(f"{found['id']}-")
     assert document["event"]["id"] == found["id"]
 
 
 def test_alerts_go_in_order_in_batches_and_again_after_a_429_or_503():
     with http_server((429, {}), (503, {}), (204, {})) as server:
-        assert deliver(webhook(server), 250) == 0
+        assert deliver(webhook(server.url), 250) == 0
     first, second, third = list(range(100)), list(range(100, 200)), list(range(200, 250))
     assert [numbers(json.loads(sent.body)) for sent in server.requests] == [
         first,
@@ -116,10 +113,10 @@ def test_retry_after_is_heeded():
     cases = {"120": 120, "9" * 400: 900, formatdate(time.time() + 1e6): 900, formatdate(0): 0, "soon": 0}
     for header, seconds in cases.items():
         with http_server((429, {}, ("Retry-After", header))) as server, pytest.raises(Unavailable) as caught:
-            webhook(server).send([alert()])
+            webhook(server.url).send([alert()])
         assert caught.value.wait == seconds
     with http_server((429, {}, ("Retry-After", "120"))) as server:
-        assert deliver(webhook(server), 1) == 1
+        assert deliver(webhook(server.url), 1) == 1
     assert len(server.requests) == 1
 
 
@@ -133,7 +130,7 @@ def test_a_refused_batch_is_halved_until_the_bad_alert_stands_alone(warnings):
         return status, {}
 
     with http_server(fussy) as server:
-        assert deliver(webhook(server), 10) == 1
+        assert deliver(webhook(server.url), 10) == 1
     assert taken == [0, 1, 2, 3, 4, 6, 7, 8, 9]
     assert warnings == ["webhook refused alert 0000000000000005, which is dropped: HTTP 400 Bad Request"]
 
@@ -146,11 +143,78 @@ def test_only_what_failed_of_a_bulk_request_goes_again(warnings, tmp_path):
     )
     partly = bulk(201, (429, busy), (400, bad), (409, "version_conflict_engine_exception"), (400, closed))
     with http_server(partly, bulk(201, 201)) as server:
-        assert deliver(Elasticsearch(server.url, save(tmp_path / "token", "user:pass"), None, "ids"), 5) == 1
+        settings = Settings(
+            elasticsearch=server.url, elasticsearch_token_file=save(tmp_path / "token", "user:pass")
+        )
+        assert deliver(Elasticsearch(settings), 5) == 1
     first, second = server.requests
     assert second.lines == first.lines[2:4] + first.lines[8:10]
     assert first.headers["Authorization"] == "Basic dXNlcjpwYXNz"
     assert warnings[0] == f"elasticsearch refused alert 0000000000000002, which is dropped: 400 {bad}: why"
+
+
+def test_each_state_has_its_own_document_and_a_repeat_has_the_same():
+    states = [alert(), alert(severity="critical"), new_server(), new_server(host=3), new_server(new_peers=())]
+    repeats = [alert(), alert(is_new=False, is_milestone=True)]
+    with http_server(bulk(*[201] * 7)) as server:
+        Elasticsearch(Settings(elasticsearch=server.url)).send([*states, *repeats])
+    ids = [action["create"]["_id"] for action in server.requests[0].lines[::2]]
+    assert (len(set(ids[:5])), ids[5:]) == (5, [ids[0], ids[0]])
+
+
+@pytest.mark.parametrize(
+    ("url", "start"),
+    [
+        ("http://127.0.0.1:{}", b"HTTP/1.1 200 OK\r\nX-Slow: "),
+        ("http://127.0.0.1:{}", b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n"),
+        ("http://127.0.0.1:{}", b"HTTP/1.0 200 OK\r\n\r\n"),
+        ("https://127.0.0.1:{}", b"\x16\x03\x03\x3f\xff"),
+        ("https://siem.invalid", b"HTTP/1.1 200 OK\r\nX-Slow: "),
+    ],
+    ids=["headers", "body", "body of no length", "handshake", "proxy"],
+)
+def test_an_answer_that_drips_is_given_up(url, start, monkeypatch):
+    monkeypatch.setattr(http_client, "REQUEST_SECONDS", 0.2)
+    with endless_server(start, b"a") as port, pytest.raises(TooSlow, match=r"no whole answer in 0\.2 s"):
+        webhook(url.format(port), proxy=f"127.0.0.1:{port}").send([alert()])
+
+
+def test_a_batch_that_runs_out_of_time_goes_again_in_halves():
+    def send(alerts):
+        sizes.append(len(alerts))
+        if len(sizes) == 1:
+            raise TooSlow("slow")
+        return Receipt()
+
+    sizes = []
+    assert deliver(SimpleNamespace(name="slow", batch=8, send=send), 8) == 0
+    assert sizes == [8, 4, 4]
+
+
+def test_an_endless_answer_is_read_only_so_far():
+    with endless_server(b"HTTP/1.0 200 OK\r\n\r\n", bytes(1 << 16), pause=0) as port:
+        assert webhook(f"http://127.0.0.1:{port}").send([alert()]) == Receipt()
+
+
+def test_neither_an_answer_that_is_not_http_nor_a_library_tells_a_secret(caplog):
+    caplog.set_level(logging.INFO)
+    with endless_server(b"hidden\r\n\r\n", b"a") as port, pytest.raises(Unavailable) as caught:
+        webhook(f"http://127.0.0.1:{port}/hidden").send([alert()])
+    assert str(caught.value) == f"127.0.0.1 port {port}: no HTTP answer (RemoteProtocolError)"
+    with http_server() as server:
+        webhook(f"{server.url}/hidden/a%2Fb?c=%20").send([alert()])
+    assert server.requests[0].path == "/hidden/a%2Fb?c=%20"
+    assert "hidden" not in caplog.text
+
+
+def test_a_server_that_demands_a_client_certificate_is_shown_it(log, tmp_path):
+    cert, client = certificate(tmp_path), certificate(tmp_path, "DNS:sensor.example")
+    shown = ["--client-cert", client, "--client-key", client.with_suffix(".key")]
+    with http_server(cert=cert, client=client) as server:
+        with pytest.raises(Unavailable, match="wants a client certificate"):
+            webhook(server.url, ca_file=cert).client.probe()
+        assert cli("score", log, "--webhook", server.url, "--ca-file", cert, *shown).exit_code == 0
+    assert len(server.requests) == 1
 
 
 def test_splunk_loses_only_the_event_that_it_names(token):
@@ -163,14 +227,14 @@ def test_splunk_loses_only_the_event_that_it_names(token):
 
     taken = []
     with http_server((503, {"text": "Server is busy", "code": 9}), collector) as server:
-        assert deliver(Splunk(server.url, token, None, Alert.to_json, None), 3) == 1
+        assert deliver(Splunk(Settings(splunk=server.url, splunk_token_file=token)), 3) == 1
     assert taken == [0, 2]
 
 
 def test_a_server_that_refuses_every_alert_is_down_and_they_all_wait():
     with (
         http_server((400, {})) as server,
-        closing(Outbox([webhook(server)], Spool(None, 99), False, 20)) as outbox,
+        closing(Outbox([webhook(server.url)], Spool(None, 99), False, 20)) as outbox,
     ):
         outbox.write(list(map(alert, range(30))))
         wait_until(lambda: outbox.couriers[0].down, "the warning")
@@ -180,7 +244,7 @@ def test_a_server_that_refuses_every_alert_is_down_and_they_all_wait():
 
 def test_batches_grow_again_after_a_bad_alert():
     with http_server(lambda sent: (400 if 0 in numbers(json.loads(sent.body)) else 200, {})) as server:
-        assert deliver(webhook(server), 500) == 1
+        assert deliver(webhook(server.url), 500) == 1
     assert len(server.requests) < 40
 
 
@@ -224,15 +288,15 @@ def test_a_fault_of_set_up_keeps_the_alerts_and_tells_no_secret(name, answer, wo
 def test_a_certificate_that_does_not_verify_gets_nothing(name, trusted, token, tmp_path):
     cert = certificate(tmp_path, name)
     with http_server(cert=cert) as server, pytest.raises(Unavailable, match="verify failed"):
-        Webhook(server.url, token, cert if trusted else None, Alert.to_json).send([alert()])
+        webhook(server.url, webhook_token_file=token, ca_file=cert if trusted else None).send([alert()])
     assert server.requests == []
 
 
-def test_a_new_token_is_taken_up_and_no_proxy_is_asked(token, monkeypatch):
+def test_a_new_token_is_taken_up_and_loopback_is_not_proxied(token, monkeypatch):
     with http_server() as server, http_server() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
-        hook = webhook(server, token)
+        hook = webhook(server.url, webhook_token_file=token)
         save(token, "new")
         hook.send([alert()])
     assert ([sent.headers["Authorization"] for sent in server.requests], proxy.requests) == (
@@ -253,6 +317,11 @@ def test_a_new_token_is_taken_up_and_no_proxy_is_asked(token, monkeypatch):
         ("--elasticsearch https://siem.invalid --elasticsearch-index A/b", "lower-case"),
         (f"--webhook https://siem.invalid:{TOKEN}", "https://HOST[:PORT]"),
         ("--webhook https://siem.invalid --ca-file token", "can't read certificates"),
+        ("--webhook https://siem.invalid --client-key token", "needs --client-cert"),
+        ("--syslog tls://siem.invalid --client-cert token", "must be a pair"),
+        (f"--webhook https://siem.invalid --proxy socks5://user:{TOKEN}@proxy.invalid", "--proxy must be"),
+        (f"--webhook https://siem.invalid --proxy http://proxy.invalid:{TOKEN}", "--proxy must be"),
+        ("--webhook http://siem.invalid --webhook-token-file token --proxy proxy.invalid", "in the clear"),
         ("--syslog siem.invalid:514", "tls://HOST[:PORT]"),
         ("--sink pager", "there is no sink pager"),
     ],

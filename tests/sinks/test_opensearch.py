@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from nidplug.settings import Settings
 from nidplug.sinks.remote.elasticsearch import Elasticsearch
 from nidplug.sinks.remote.outbox import Outbox
 from nidplug.sinks.remote.spool import Spool
 from tests.support.opensearch import OpenSearch, needs_opensearch
 from tests.support.program import cli, wait_until
-from tests.support.siem import MANY, PING6, alert
+from tests.support.siem import MANY, PING6, alert, detailed
 
 pytestmark = needs_opensearch
 TEMPLATE = Path(__file__).parents[2] / "packaging/opensearch-template.json"
@@ -32,8 +33,12 @@ def server():
             running.kill()
 
 
+def destination(server, index):
+    return Elasticsearch(Settings(elasticsearch=server.url, elasticsearch_index=index))
+
+
 def outbox_to(server, index):
-    return closing(Outbox([Elasticsearch(server.url, None, None, index)], Spool(None, 9000), True, 60))
+    return closing(Outbox([destination(server, index)], Spool(None, 9000), True, 60))
 
 
 def test_alerts_can_be_found_by_network_and_time_and_a_repeat_adds_none(server, office_log):
@@ -49,12 +54,19 @@ def test_alerts_can_be_found_by_network_and_time_and_a_repeat_adds_none(server, 
 
 def test_an_update_is_another_document_with_the_same_event_id(server):
     stream, states = "logs-nidplug.alerts-updates", [alert(), alert(flows=9, is_new=False)]
-    receipt = Elasticsearch(server.url, None, None, stream).send(
-        [*states, alert(1, **MANY), alert(2, **PING6)]
-    )
-    assert (list(receipt.again), receipt.refused) == ([], {})
+    receipt = destination(server, stream).send([*states, alert(1, **MANY), alert(2, **PING6)])
+    assert (list(receipt.retry), receipt.refused) == ([], {})
     found = server.found(stream, {"term": {"event.id": alert().id}})
     assert sorted(document["nidplug"]["flows"] for document in found) == [5, 9]
+
+
+def test_peers_can_be_found_by_network_and_evidence_by_size(server):
+    stream = "logs-nidplug.alerts-peers"
+    destination(server, stream).send(
+        [detailed(0, evidence={"gap": 10}), detailed(1, 256, evidence={"gap": 10.6})]
+    )
+    assert len(server.found(stream, {"term": {"nidplug.peers.dst": "2001:db8::80/121"}})) == 1
+    assert len(server.found(stream, {"range": {"nidplug.evidence.gap": {"gt": 10.5}}})) == 1
 
 
 def test_a_document_that_does_not_fit_is_dropped_alone(server):

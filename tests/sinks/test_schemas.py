@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from datetime import datetime
@@ -18,11 +19,12 @@ from nidplug.sinks.schemas.attack import TECHNIQUES
 from nidplug.sinks.schemas.ecs import to_ecs
 from tests.support.logs import row, save, scan, tsv
 from tests.support.program import alerts_in, cli, zeek_rows
-from tests.support.siem import MANY, PING6, alert
+from tests.support.siem import MANY, PING6, alert, closed_port, detailed, new_server
 from tests.support.zeek import needs_zeek
 
 ECS_FIELDS = os.environ.get("NIDPLUG_TEST_ECS")
 ODD = (MANY, PING6, {"dst": None}, {"is_new": False}, {"proto": "unknown_transport"})
+EXAMPLES = (*(alert(**changes) for changes in ODD), detailed(), detailed(dst=None), new_server())
 
 
 def records(path):
@@ -40,7 +42,7 @@ def test_findings_are_valid_ocsf(office_log, tmp_path):
     cli("score", office_log, "--ocsf", tmp_path / "ocsf.jsonl")
     found = records(tmp_path / "ocsf.jsonl")
     assert len(found) == 4
-    for finding in [*found, *(ocsf.to_ocsf(alert(**changes)) for changes in ODD)]:
+    for finding in [*found, *map(ocsf.to_ocsf, EXAMPLES)]:
         validator.validate(finding)
     assert not validator.is_valid(found[0] | {"time": 1.5})
 
@@ -54,8 +56,8 @@ def leaves(record, prefix=""):
 def test_documents_are_valid_ecs():
     fields = yaml.safe_load(Path(ECS_FIELDS).read_text())
     checks = {"date": datetime.fromisoformat, "ip": ip_address, "long": lambda value: type(value) is int}
-    for changes in (*ODD, *({"technique": technique} for technique in TECHNIQUES)):
-        document = to_ecs(alert(**changes))
+    for example in (*EXAMPLES, *(alert(technique=technique) for technique in TECHNIQUES)):
+        document = to_ecs(example)
         del document["nidplug"]
         for name, value in leaves(document):
             field = fields[name]
@@ -92,6 +94,33 @@ def test_an_ecs_documents_values():
     assert {kind.technique for kind in CLASSES.values()} == TECHNIQUES.keys()
 
 
+PEERS = [
+    {"dst": "2001:db8::1", "name": "host-0.example", "dst_port": 443, "flows": 2},
+    {"dst": "2001:db8::2", "name": "host-1.example", "dst_port": 443, "flows": 1},
+]
+ADDRESSES = ["10.0.0.1", "192.0.2.1", "2001:db8::1", "2001:db8::2"]
+NAMES = ["host-0.example", "host-1.example"]
+
+
+def test_ecs_has_the_sensor_name_evidence_and_peers():
+    document = to_ecs(detailed())
+    assert (document["observer"]["name"], document["destination"]["domain"]) == ("dmz", NAMES[0])
+    assert document["related"] == {"ip": ADDRESSES, "hosts": NAMES}
+    assert (document["nidplug"]["behaviour"], document["nidplug"]["peers"]) == ("beacon", PEERS)
+    assert json.dumps(document["nidplug"]["evidence"]) == '{"peers": 2.0, "median_gap": 10.6}'
+    assert [peer["dst"] for peer in to_ecs(new_server())["nidplug"]["new_peers"]] == ["198.51.100.2"]
+
+
+def test_ocsf_has_the_sensor_name_evidence_and_peers():
+    finding = ocsf.to_ocsf(detailed())
+    [evidence], unmapped = finding["evidences"], finding["unmapped"]
+    assert (finding["metadata"]["loggers"], unmapped["sensor"]) == ([{"name": "dmz"}], socket.gethostname())
+    assert evidence["dst_endpoint"] == {"ip": "2001:db8::1", "port": 443, "hostname": NAMES[0]}
+    assert evidence["data"] == {"peers": 2, "median_gap": 10.6}
+    assert (unmapped["behaviour"], unmapped["peers"]) == ("beacon", PEERS)
+    assert [item["value"] for item in finding["observables"]] == ADDRESSES + NAMES
+
+
 def test_a_flow_that_ends_absurdly_late_still_has_a_date(tmp_path):
     log = save(tmp_path / "conn.log", tsv([*scan(), row(**scan()[-1] | {"duration": 1e17, "port": 9})]))
     cli("score", log, "--ecs", tmp_path / "ecs.jsonl")
@@ -99,10 +128,11 @@ def test_a_flow_that_ends_absurdly_late_still_has_a_date(tmp_path):
 
 
 @pytest.mark.parametrize("schema", ["ecs", "ocsf"])
-@pytest.mark.parametrize(("updates", "lines"), [(False, 2), (True, 4)])
+@pytest.mark.parametrize(("updates", "lines"), [(False, 6), (True, 8)])
 def test_a_schema_file_is_added_to(schema, updates, lines, tmp_path):
+    states = [alert(), alert(is_new=False), new_server(), alert(is_new=False, is_milestone=True)]
     for _ in range(2):
-        SchemaFile(tmp_path / "a.jsonl", schema, updates).write([alert(), alert(is_new=False)])
+        SchemaFile(tmp_path / "a.jsonl", schema, updates).write(states)
     assert len(records(tmp_path / "a.jsonl")) == lines
 
 
@@ -135,9 +165,21 @@ def test_zeeks_own_json_notices_are_left_alone(empty, log, tmp_path):
     assert len(records(tmp_path / "nidplug_notice.log")) == 1
 
 
-def test_a_plain_score_imports_none_of_this(log, tmp_path):
-    script = "import sys; from nidplug.cli import main; main(standalone_mode=False); print(*sys.modules)"
-    command = [sys.executable, "-c", script, "score", log, "--out", tmp_path]
-    modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    assert "nidplug.sinks.notice_log" in modules
-    assert not modules & {"nidplug.sinks.remote", "nidplug.sinks.schema_file", "sqlite3", "http.client"}
+def test_an_output_is_imported_only_if_it_is_set(tmp_path):
+    def modules(*options):
+        script = "import sys; from nidplug.cli import main; main(standalone_mode=False); print(*sys.modules)"
+        command = [sys.executable, "-c", script, "score", quiet, "--out", tmp_path, *options]
+        return set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+
+    quiet = save(tmp_path / "conn.log", tsv([row()]))
+    with closed_port() as port:
+        plain, syslog = modules(), modules("--syslog", f"tcp://127.0.0.1:{port}")
+    assert "nidplug.sinks.files.notice_log" in plain
+    assert not plain & {
+        "nidplug.sinks.remote",
+        "nidplug.sinks.files.schema_file",
+        "sqlite3",
+        "jinja2",
+        "httpx",
+    }
+    assert syslog & {"nidplug.sinks.remote", "httpx"} == {"nidplug.sinks.remote"}

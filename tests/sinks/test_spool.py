@@ -1,20 +1,22 @@
 import json
+import shutil
 import sqlite3
+import tarfile
 import threading
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
 from nidplug.sinks.remote import Receipt, courier
 from nidplug.sinks.remote.outbox import Outbox
 from nidplug.sinks.remote.spool import NAME, Spool
-from nidplug.sinks.remote.webhook import Webhook
+from nidplug.sinks.remote.spool_file import FORMAT
 from tests.support.logs import lines, row, save, scan, tsv
 from tests.support.program import alerts_in, cli, engine, wait_until
-from tests.support.siem import alert, closed_port, http_server
+from tests.support.siem import alert, closed_port, http_server, new_server, webhook
 
 PLUGIN = """
 from pathlib import Path
@@ -81,15 +83,111 @@ def test_score_says_what_a_dead_siem_missed_and_sends_it_next_time(tmp_path):
     assert [[item["label"] for item in json.loads(sent.body)] for sent in server.requests] == [["Scan"]]
 
 
-@pytest.mark.parametrize(("updates", "expected"), [(False, [5]), (True, [5, 9])])
-def test_updates_are_sent_only_if_asked_for(updates, expected):
-    with http_server() as server:
-        hook = Webhook(server.url, None, None, Alert.to_json)
-        with closing(Outbox([hook], Spool(None, 10), updates, 20)) as outbox:
-            outbox.write([alert()])
-            wait_until(lambda: server.requests, "the alert")
-            outbox.write([alert(flows=9, is_new=False)])
+@pytest.mark.parametrize(("updates", "expected"), [(False, [5, 7, 8]), (True, [5, 6, 7, 8])])
+def test_news_is_sent_and_other_updates_only_if_asked_for(updates, expected):
+    later = [
+        alert(1, flows=6, is_new=False),
+        new_server(2, flows=7),
+        alert(3, flows=8, is_new=False, is_milestone=True),
+    ]
+    with (
+        http_server() as server,
+        closing(Outbox([webhook(server.url)], Spool(None, 10), updates, 20)) as outbox,
+    ):
+        outbox.write([alert(), *later])
     assert [item["flows"] for sent in server.requests for item in json.loads(sent.body)] == expected
+
+
+def test_a_new_server_that_is_not_among_the_busiest_is_listed_too():
+    with (
+        http_server() as server,
+        closing(Outbox([webhook(server.url)], Spool(None, 10), False, 20)) as outbox,
+    ):
+        outbox.write([new_server(peers=new_server().peers[:1])])
+    [sent] = json.loads(server.requests[0].body)
+    assert [peer["dst"] for peer in sent["peers"]] == ["192.0.2.1", "198.51.100.2"]
+
+
+def test_no_later_state_takes_the_place_of_a_new_servers():
+    spool, final = Spool(None, 10), alert(flows=9, is_new=False, is_milestone=True)
+    update = alert(flows=6, is_new=False)
+    for state in (alert(), new_server(host=2), update, new_server(host=3), update, final):
+        spool.add(["a", "b"], [state])
+    expected = [alert(), new_server(host=2), new_server(host=3), final]
+    assert waiting(spool, "a") == waiting(spool, "b") == expected
+    spool.put_last(list(spool.oldest("a", 1)))
+    assert waiting(spool, "a") == [*expected[1:], alert()]
+
+
+@pytest.mark.parametrize(("most", "kept"), [(3, [0, 1, 2]), (2, [0, 1])])
+def test_a_full_spool_drops_updates_then_milestones_before_any_notice(most, kept):
+    spool, grave = Spool(None, most), {"is_new": False, "severity": "critical"}
+    spool.add(
+        ["a"],
+        [
+            new_server(0, severity="low"),
+            alert(1),
+            alert(2, is_milestone=True, **grave),
+            alert(2, **grave),
+            alert(3, **grave),
+        ],
+    )
+    spool.trim()
+    assert [int(found.id, 16) for found in waiting(spool, "a")] == kept
+
+
+@pytest.mark.parametrize("whole_folder", [True, False])
+def test_a_deleted_spool_comes_back_with_what_waits(whole_folder, tmp_path, warnings):
+    (out := tmp_path / "out").mkdir()
+    with closing(Spool(out, 10)) as spool:
+        spool.add(["a"], [alert(0), alert(1)])
+        in_flight = spool.oldest("a", 1)
+        shutil.rmtree(out) if whole_folder else (out / NAME).unlink()
+        spool.add(["a"], [alert(2)])
+        spool.remove(in_flight)
+        with pytest.raises(OutputError, match="another nidplug"):
+            Spool(out, 10)
+    assert (out / NAME).stat().st_mode & 0o777 == 0o600
+    with closing(Spool(out, 10)) as spool:
+        assert waiting(spool, "a") == [alert(1), alert(2)]
+    assert len(warnings) == 1
+
+
+def test_a_spool_that_took_the_deleted_ones_place_keeps_its_alerts(tmp_path):
+    (out := tmp_path / "out").mkdir()
+    with closing(Spool(out, 10)) as spool:
+        spool.add(["a"], [alert(0)])
+        shutil.rmtree(out)
+        out.mkdir()
+        with closing(Spool(out, 10)) as other:
+            other.add(["a"], [alert(1)])
+        assert waiting(spool, "a") == [alert(0), alert(1)]
+
+
+def test_delivery_goes_on_after_the_folder_is_deleted(tmp_path):
+    (out := tmp_path / "out").mkdir()
+    with (
+        http_server((503, {})) as server,
+        closing(Outbox([webhook(server.url)], Spool(out, 10), False, 20)) as outbox,
+    ):
+        outbox.write([alert(0)])
+        wait_until(lambda: outbox.couriers[0].down, "the warning")
+        shutil.rmtree(out.rename(tmp_path / "gone"))
+        server.script[:] = [(200, {})]
+        outbox.write([alert(1)])
+    assert (outbox.couriers[0].delivered, outbox.undelivered) == (2, 0)
+
+
+def test_the_first_releases_spool_is_migrated(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "data/release-0.1.0.tar.xz") as release:
+        release.extractall(tmp_path, [item for item in release if NAME in item.name], filter="data")
+    with closing(sqlite3.connect(tmp_path / "out" / NAME)) as database:
+        stored = database.execute("SELECT destination, id FROM waiting ORDER BY number").fetchall()
+    name = stored[0][0]
+    with closing(Spool(tmp_path / "out", len(stored))) as spool:
+        spool.add([name], [alert(is_new=False, is_milestone=True, severity="critical")])
+        spool.trim()
+        assert [(name, found.id) for found in waiting(spool, name)] == stored
 
 
 def test_a_later_state_replaces_a_waiting_one_and_outlives_its_receipt():
@@ -114,7 +212,7 @@ def test_a_full_spool_drops_the_least_of_the_longest_queue(warnings):
 def test_a_live_server_gets_a_write_larger_than_the_spool_and_a_dead_one_leaves_the_bound():
     for status, expected in ((200, (9, 0)), (503, (0, 7))):
         with http_server((status, {})) as server:
-            hook = Webhook(server.url, None, None, Alert.to_json)
+            hook = webhook(server.url)
             with closing(Outbox([hook], Spool(None, 2), False, 20)) as outbox:
                 outbox.write(list(map(alert, range(9))))
         assert (outbox.couriers[0].delivered, outbox.spool.dropped) == expected
@@ -166,7 +264,7 @@ def test_damage_is_set_aside_and_a_newer_spool_is_refused(tmp_path, warnings):
     with closing(Spool(tmp_path, 10)) as spool:
         assert list(spool.oldest("a", 1).values()) == [alert(1)]
     assert ["damaged" in warning for warning in warnings] == [True, True]
-    change("PRAGMA user_version = 2")
+    change(f"PRAGMA user_version = {FORMAT + 1}")
     with pytest.raises(OutputError, match="newer"):
         Spool(tmp_path, 10)
 

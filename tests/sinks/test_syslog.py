@@ -6,13 +6,53 @@ from contextlib import suppress
 
 import pytest
 
-from nidplug.alerts.alert import Alert
+from nidplug.settings import Settings
 from nidplug.sinks.remote import Unavailable
 from nidplug.sinks.remote.syslog import Syslog
-from nidplug.sinks.schemas.ocsf import to_ocsf
 from tests.support.logs import save, scan, tsv
 from tests.support.program import alerts_in, cli, wait_until
-from tests.support.siem import alert, certificate, rsyslog, server_tls
+from tests.support.siem import alert, certificate, detailed, peers, rsyslog, server_tls
+
+
+def syslog_to(url, **settings):
+    return Syslog(Settings(syslog=url, **settings))
+
+
+def test_a_server_that_demands_a_client_certificate_is_shown_it(tmp_path):
+    cert, client = certificate(tmp_path), certificate(tmp_path, "DNS:sensor.example")
+    both = save(tmp_path / "both.pem", client.read_text() + client.with_suffix(".key").read_text())
+
+    def serve():
+        connection = server_tls(cert, client).wrap_socket(listener.accept()[0], server_side=True)
+        with connection, connection.makefile("rb") as stream:
+            received.append(stream.read())
+            connection.unwrap()
+
+    received = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        syslog_to(f"tls://127.0.0.1:{listener.getsockname()[1]}", ca_file=cert, client_cert=both).send(
+            [alert(1)]
+        )
+    assert alert(1).id.encode() in wait_until(lambda: received, "the message")[0]
+
+
+@pytest.mark.parametrize(("scheme", "most"), [("udp", 2048), ("tcp", 8000)])
+@pytest.mark.parametrize(("schema", "place"), [("nidplug", None), ("ecs", "nidplug"), ("ocsf", "unmapped")])
+def test_many_peers_are_cut_to_the_busiest_and_the_new(scheme, most, schema, place, tmp_path):
+    everyone = [peer.dst for peer in peers(256)]
+    states = [detailed(0, 256, is_new=False, new_peers=peers(256)[-count:]) for count in (1, 100)]
+    with rsyslog(tmp_path, scheme) as (url, messages):
+        syslog_to(url, send_format=schema).send([*states, alert(label="Last")])
+        wait_until(lambda: any(parts[5] == "Last" for parts in messages()), "the messages", 20)
+    bodies = [parts[-1] for parts in messages()[:-1]]
+    assert max(map(len, bodies)) < most
+    assert all('"peers":256' in body for body in bodies)
+    records = [json.loads(body) for body in bodies]
+    one, *many = [[peer["dst"] for peer in record.get(place, record)["peers"]] for record in records]
+    assert len(one) >= 2
+    assert one == [*everyone[: len(one) - 1], everyone[-1]]
+    assert {dst for listed in many for dst in listed} >= set(everyone[-100:])
 
 
 @pytest.mark.parametrize("scheme", ["udp", "tcp", "tls"])
@@ -22,7 +62,7 @@ def test_rsyslog_parses_each_message(scheme, tmp_path):
     with rsyslog(tmp_path, scheme, cert) as (url, messages):
         log, trust = save(tmp_path / "conn.log", tsv(scan())), ["--ca-file", cert] if cert else []
         assert cli("score", log, "--out", tmp_path, "--syslog", url, *trust).exit_code == 0
-        Syslog(url, cert, Alert.to_json).send([*map(alert, range(100)), awkward])
+        syslog_to(url, ca_file=cert).send([*map(alert, range(100)), awkward])
         wait_until(lambda: len(messages()) == 102, "the messages", 20)
     scanned, first, *_, last = messages()
     assert (scanned[1], json.loads(scanned[-1])) == ("local0.warning", alerts_in(tmp_path)[0])
@@ -43,7 +83,7 @@ def test_rsyslog_parses_each_message(scheme, tmp_path):
 def test_a_certificate_that_does_not_verify_gets_nothing(name, trusted, tmp_path):
     cert = certificate(tmp_path, name)
     with rsyslog(tmp_path, "tls", cert) as (url, messages), pytest.raises(Unavailable, match="verify failed"):
-        Syslog(url, cert if trusted else None, Alert.to_json).send([alert()])
+        syslog_to(url, ca_file=cert if trusted else None).send([alert()])
     assert messages() == []
 
 
@@ -60,7 +100,7 @@ def test_a_server_that_hangs_up_without_reading_has_not_taken_them(scheme, tmp_p
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=hang_up, daemon=True).start()
         with pytest.raises(Unavailable):
-            Syslog(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", cert, Alert.to_json).send([alert()])
+            syslog_to(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", ca_file=cert).send([alert()])
 
 
 @pytest.mark.parametrize(("answer", "words"), [(None, "hung up"), (b"HTTP/1.1 400 Bad Request", "answered")])
@@ -72,17 +112,17 @@ def test_a_dead_relay_or_another_service_has_not_taken_them(answer, words, monke
                 client.sendall(answer)
 
     if not answer:
-        monkeypatch.setattr("nidplug.sinks.remote.syslog._REFUSAL_SECONDS", 20)
+        monkeypatch.setattr("nidplug.sinks.remote.syslog.REFUSAL_SECONDS", 20)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         with pytest.raises(Unavailable, match=words):
-            Syslog(f"tcp://127.0.0.1:{listener.getsockname()[1]}", None, Alert.to_json).send([alert()])
+            syslog_to(f"tcp://127.0.0.1:{listener.getsockname()[1]}").send([alert()])
 
 
 def test_a_long_datagram_sheds_uids_and_a_closed_port_is_noticed():
     with socket.socket(type=socket.SOCK_DGRAM) as receiver:
         receiver.bind(("127.0.0.1", 0))
-        syslog = Syslog(f"udp://127.0.0.1:{receiver.getsockname()[1]}", None, to_ocsf)
+        syslog = syslog_to(f"udp://127.0.0.1:{receiver.getsockname()[1]}", send_format="ocsf")
         syslog.send([alert(uids=("C" * 60,) * 20)])
         message = receiver.recv(1 << 16)
         assert len(message) <= 2048

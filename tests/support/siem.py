@@ -1,20 +1,24 @@
-"""Receivers of alerts on loopback: a scripted HTTP server, and real rsyslog."""
+"""Receivers of alerts on loopback: a scripted HTTP server, a proxy, and real rsyslog."""
 
 import json
+import select
 import shutil
 import socket
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from nidplug.alerts.alert import Alert, Sample
-from tests.support.program import free_ports, wait_until
+from nidplug.alerts.alert import Alert, Peer, Sample
+from nidplug.settings import Settings
+from nidplug.sinks.remote.webhook import Webhook
+from tests.support.program import free_ports, wait_until, zeek_rows
 
 RSYSLOGD = shutil.which("rsyslogd") or shutil.which("rsyslogd", path="/usr/sbin")
 _ALERT = Alert(
@@ -50,6 +54,37 @@ def alert(number=0, **changes):
     return replace(_ALERT, id=f"{number:016x}", **changes)
 
 
+def peers(count):
+    """Busiest first."""
+    return tuple(Peer(f"2001:db8::{n + 1:x}", f"host-{n}.example", 443, count - n) for n in range(count))
+
+
+def detailed(number=0, count=2, **changes):
+    """An alert with every key filled."""
+    listed = peers(count)
+    keys = {"sensor": "dmz", "behaviour": "beacon", "evidence": {"peers": count, "median_gap": 10.6}}
+    leader = {"dst": listed[0].dst, "name": listed[0].name, "dst_port": 443, "peers": listed}
+    return alert(number, **keys | leader | changes)
+
+
+def new_server(number=0, host=2, **changes):
+    """A later state that tells of one more server."""
+    peer = Peer(f"198.51.100.{host}", f"c{host}.example", 8443, 1)
+    first = Peer("192.0.2.1", None, 22, 5)
+    return alert(number, **{"is_new": False, "peers": (first, peer), "new_peers": (peer,)} | changes)
+
+
+def notices_in(path):
+    """The cells that are set, as text, from either form."""
+    text = path.read_text()
+    rows = map(json.loads, text.splitlines()) if text.startswith("{") else zeek_rows(path)
+    return [{name: str(cell) for name, cell in row.items() if cell != "-"} for row in rows]
+
+
+def webhook(url, **settings):
+    return Webhook(Settings(webhook=url, **settings))
+
+
 def certificate(folder, name="IP:127.0.0.1"):
     """Self-signed, so it is its own CA file. The key is beside it."""
     if not shutil.which("openssl"):
@@ -65,9 +100,13 @@ def certificate(folder, name="IP:127.0.0.1"):
     return path
 
 
-def server_tls(path):
+def server_tls(path, client=None):
+    """With `client`, it demands that certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(path, path.with_suffix(".key"))
+    if client:
+        context.load_verify_locations(client)
+        context.verify_mode = ssl.CERT_REQUIRED
     return context
 
 
@@ -105,23 +144,53 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_GET = do_POST
 
+    def do_CONNECT(self):
+        """As a proxy. Whatever host is asked for, the tunnel leads to `upstream` on loopback."""
+        if not self.server.upstream:
+            return self.do_POST()
+        self.server.requests.append(Request(self.path, dict(self.headers), ""))
+        with socket.create_connection(self.server.upstream.server_address) as far, suppress(OSError):
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: far, far: self.connection}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(1 << 16):
+                other[ready].sendall(data)
+        return None
+
     def log_message(self, *_):
         pass
 
 
 @contextmanager
-def http_server(*script, cert=None):
+def http_server(*script, cert=None, client=None, upstream=None):
     """Each answer is (status, JSON, *headers), or a function of the request that gives one. The last repeats."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.script, server.requests = list(script or [(200, {})]), []
+        server.script, server.requests, server.upstream = list(script or [(200, {})]), [], upstream
         server.url = f"{'https' if cert else 'http'}://127.0.0.1:{server.server_port}"
         if cert:
-            server.socket = server_tls(cert).wrap_socket(server.socket, server_side=True)
+            server.socket = server_tls(cert, client).wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def endless_server(start, more, pause=0.01):
+    """Gives its port. It answers its first client with `start`, then with `more` for as long as that one listens."""
+
+    def serve():
+        with suppress(OSError), listener.accept()[0] as client:
+            client.recv(1 << 16)
+            client.sendall(start)
+            while True:
+                client.sendall(more)
+                time.sleep(pause)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1]
 
 
 _RSYSLOG = """

@@ -15,9 +15,30 @@ _SIGNATURE_IDS = {note: 1_990_001 + number for number, note in enumerate((OTHER.
 _SEVERITIES = {"critical": 1, "high": 1, "medium": 2, "low": 3}
 
 
+def _first_flow(alert: Alert) -> dict[str, Any]:
+    sample = alert.sample
+    record: dict[str, Any] = {"src_ip": sample.src, "dest_ip": sample.dst, "community_id": alert.community_id}
+    if sample.uid.isascii() and sample.uid.isdecimal():  # Zeek's flows have no flow_id
+        record["flow_id"] = int(sample.uid)
+    if sample.proto in ("tcp", "udp"):
+        record |= {"proto": sample.proto.upper(), "src_port": sample.src_port, "dest_port": sample.dst_port}
+    elif sample.proto == "icmp":
+        record |= {"proto": "IPv6-ICMP" if ":" in sample.src else "ICMP", "icmp_type": sample.src_port}
+    return record
+
+
+def _new_server(alert: Alert) -> dict[str, Any]:
+    """No flow is named, since the incident's first went elsewhere."""
+    record: dict[str, Any] = {"src_ip": alert.src or alert.sample.src, "dest_ip": alert.dst}
+    if alert.proto in ("tcp", "udp"):
+        record["proto"] = alert.proto.upper()
+    if alert.dst_port is not None:
+        record["dest_port"] = alert.dst_port
+    return record
+
+
 def to_eve(alert: Alert) -> dict[str, Any]:
-    """The addresses are those of the incident's first flow, as `flow_id` and `community_id` are."""
-    sample, kind = alert.sample, class_named(alert.label)
+    kind = class_named(alert.label)
     record: dict[str, Any] = {
         "timestamp": datetime.fromtimestamp(alert.last_ts, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
         "event_type": "alert",
@@ -31,23 +52,15 @@ def to_eve(alert: Alert) -> dict[str, Any]:
             "severity": _SEVERITIES[alert.severity],
             "metadata": {"tag": [f"nidplug_{alert.id}", alert.message]},
         },
-        "src_ip": sample.src,
-        "dest_ip": sample.dst,
-        "community_id": alert.community_id,
+        **(_first_flow(alert) if alert.is_new else _new_server(alert)),
     }
-    if sample.uid.isascii() and sample.uid.isdecimal():  # Zeek's flows have no flow_id
-        record["flow_id"] = int(sample.uid)
-    if sample.proto in ("tcp", "udp"):
-        record |= {"proto": sample.proto.upper(), "src_port": sample.src_port, "dest_port": sample.dst_port}
-    elif sample.proto == "icmp":
-        record |= {"proto": "IPv6-ICMP" if ":" in sample.src else "ICMP", "icmp_type": sample.src_port}
     if alert.technique:
         record["alert"]["metadata"]["mitre_technique_id"] = [alert.technique]
     return record
 
 
 class EveAlerts:
-    """One record for each incident. The file is only added to, since a shipper follows it."""
+    """A record for each incident, and for each new server of one. Only added to, since a shipper follows it."""
 
     def __init__(self, path: Path) -> None:
         self._file = OwnFile(
@@ -56,4 +69,5 @@ class EveAlerts:
         self._file.write("")
 
     def write(self, alerts: Sequence[Alert]) -> None:
-        self._file.write("".join(json.dumps(to_eve(alert)) + "\n" for alert in alerts if alert.is_new))
+        notices = (alert.as_notice for alert in alerts if alert.is_notice)
+        self._file.write("".join(json.dumps(to_eve(notice)) + "\n" for notice in notices))

@@ -8,7 +8,7 @@ from nidplug.errors import OutputError
 from nidplug.sinks import Sink
 from nidplug.sinks.files.eve import EveAlerts
 from nidplug.sinks.files.json_lines import JsonLines
-from nidplug.sinks.files.notice_log import JsonNoticeLog, NoticeLog
+from nidplug.sinks.files.notice_log import NoticeLog
 
 _LOCK = ".nidplug-run.lock"
 
@@ -26,7 +26,7 @@ def file_sinks(folder: Path | None, eve: Path | None, json_notices: bool = False
     if folder:
         make_folder(folder)
         replace = not (folder / _LOCK).exists()
-        sinks += [(JsonNoticeLog if json_notices else NoticeLog)(folder, replace), JsonLines(folder, replace)]
+        sinks += [NoticeLog(folder, replace, json_notices), JsonLines(folder, replace)]
     if eve:
         make_folder(eve.parent)
         sinks.append(EveAlerts(eve))

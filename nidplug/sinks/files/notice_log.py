@@ -1,7 +1,7 @@
 """notice.log, in Zeek's TSV or JSON form."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
@@ -55,16 +55,25 @@ def _cell(value: object) -> str:
     )
 
 
-def _values(alert: Alert) -> dict[str, object]:
+def _connection(alert: Alert) -> dict[str, object]:
+    """The incident's first flow. It did not go to a new server, so that one's row has none."""
+    if not alert.is_new:
+        return {"proto": alert.proto}
     sample = alert.sample
     return {
-        "ts": alert.last_ts,
         "uid": sample.uid,
         "id.orig_h": sample.src,
         "id.orig_p": sample.src_port,
         "id.resp_h": sample.dst,
         "id.resp_p": sample.dst_port,
         "proto": sample.proto,
+    }
+
+
+def _values(alert: Alert) -> dict[str, object]:
+    return {
+        "ts": alert.last_ts,
+        **_connection(alert),
         "note": alert.note,
         "msg": alert.message,
         "sub": alert.label,
@@ -84,39 +93,27 @@ def _json_row(alert: Alert) -> str:
     return json.dumps({"_path": "notice", "peer_descr": "nidplug"} | values, separators=(",", ":")) + "\n"
 
 
-def _row(alert: Alert) -> str:
+def _tsv_row(alert: Alert) -> str:
     values = _values(alert)
     return "\t".join(_cell(values.get(name)) for name in _COLUMNS) + "\n"
 
 
-def _own_file(folder: Path, mark: bytes, start: Callable[[], str] = str) -> OwnFile:
-    """Zeek's own JSON notice.log starts empty, so an empty one can't be taken for ours."""
-    return OwnFile(folder / "notice.log", mark, start, may_be_empty=False)
-
-
 class NoticeLog:
-    """One row for each incident. A notice can't be updated, so later states are left to alerts.jsonl."""
+    """A row for each incident, and for each new server of one. Other states are left to alerts.jsonl.
 
-    def __init__(self, folder: Path, replace: bool) -> None:
-        self._file = _own_file(
-            folder, _EITHER_MARK if replace else _TSV_MARK, lambda: header("notice", _COLUMNS)
+    As with Zeek, the JSON form has no header, and appears with the first notice.
+    """
+
+    def __init__(self, folder: Path, replace: bool, as_json: bool) -> None:
+        self._row = _json_row if as_json else _tsv_row
+        self._file = OwnFile(
+            folder / "notice.log",
+            _EITHER_MARK if replace else _JSON_MARK if as_json else _TSV_MARK,
+            lambda: "" if as_json else header("notice", _COLUMNS),
+            zeek_writes_it=True,
         )
         self._file.write("", replace)
 
     def write(self, alerts: Sequence[Alert]) -> None:
-        if rows := "".join(_row(alert) for alert in alerts if alert.is_new):
-            self._file.write(rows)
-
-
-class JsonNoticeLog:
-    """The same rows as Zeek's JSON writer would give. As with Zeek, the file appears with the first."""
-
-    def __init__(self, folder: Path, replace: bool) -> None:
-        self._file = _own_file(folder, _EITHER_MARK if replace else _JSON_MARK)
-        self._file.write("", replace)
-        if self._file.path.exists() and not self._file.path.stat().st_size:
-            self._file.path.unlink()
-
-    def write(self, alerts: Sequence[Alert]) -> None:
-        if rows := "".join(_json_row(alert) for alert in alerts if alert.is_new):
+        if rows := "".join(self._row(alert.as_notice) for alert in alerts if alert.is_notice):
             self._file.write(rows)

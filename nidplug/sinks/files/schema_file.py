@@ -1,16 +1,15 @@
 """Alerts in a SIEM's schema, one to a line, for a shipper to follow."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from nidplug.alerts.alert import Alert
 from nidplug.sinks.files.own_file import OwnFile
+from nidplug.sinks.news import news_in
 from nidplug.sinks.schemas import ecs, ocsf
+from nidplug.sinks.schemas.formats import SCHEMAS
 
-Schema = Callable[[Alert], dict[str, Any]]
-SCHEMAS: dict[str, Schema] = {"nidplug": Alert.to_json, "ecs": ecs.to_ecs, "ocsf": ocsf.to_ocsf}
 _MARKS = {"ecs": ecs.MARK, "ocsf": ocsf.MARK}
 
 
@@ -22,5 +21,5 @@ class SchemaFile:
         self._file.write("")
 
     def write(self, alerts: Sequence[Alert]) -> None:
-        wanted = [alert for alert in alerts if alert.is_new or self._updates]
+        wanted = news_in(alerts, self._updates)
         self._file.write("".join(json.dumps(self._schema(alert)) + "\n" for alert in wanted))

@@ -7,13 +7,15 @@ from typing import Protocol
 from nidplug.alerts.alert import Alert
 
 TIMEOUT_SECONDS = 15.0
+REFUSAL_SECONDS = 0.1
+"""How long to listen for a refusal that comes after connecting, as TLS 1.3's of a client certificate does."""
 
 
 @dataclass(frozen=True)
 class Receipt:
     """What became of a batch, by position in it. An alert that is not named here was delivered."""
 
-    again: Collection[int] = ()
+    retry: Collection[int] = ()
     problem: str = ""
     """Why those are to be sent again."""
     wait: float = 0.0
@@ -28,6 +30,10 @@ class Unavailable(Exception):
     def __init__(self, problem: str, wait: float = 0.0) -> None:
         super().__init__(problem)
         self.wait = wait
+
+
+class TooSlow(Unavailable):
+    """The batch ran out of time. A smaller one may not."""
 
 
 class BadBatch(Exception):

@@ -1,17 +1,23 @@
 """From the user's settings to an outbox."""
 
+import logging
+from typing import TYPE_CHECKING
+
 from nidplug.errors import OutputError
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
-from nidplug.sinks.files.schema_file import SCHEMAS
 from nidplug.sinks.remote import Destination
-from nidplug.sinks.remote.elasticsearch import Elasticsearch
 from nidplug.sinks.remote.outbox import Outbox
 from nidplug.sinks.remote.plugins import Plugin
-from nidplug.sinks.remote.splunk import Splunk
 from nidplug.sinks.remote.spool import Spool
 from nidplug.sinks.remote.syslog import Syslog
-from nidplug.sinks.remote.webhook import Webhook
+
+if TYPE_CHECKING:
+    from nidplug.sinks.remote.elasticsearch import Elasticsearch
+    from nidplug.sinks.remote.splunk import Splunk
+    from nidplug.sinks.remote.webhook import Webhook
+
+log = logging.getLogger(__name__)
 
 
 def servers_in(settings: Settings) -> list[str]:
@@ -19,20 +25,25 @@ def servers_in(settings: Settings) -> list[str]:
     return [name for name in ("syslog", "webhook", "splunk", "elasticsearch") if getattr(settings, name)]
 
 
-def server(name: str, settings: Settings) -> Syslog | Webhook | Splunk | Elasticsearch:
-    url, schema, ca_file = getattr(settings, name), SCHEMAS[settings.send_format], settings.ca_file
+def server(name: str, settings: Settings) -> "Syslog | Webhook | Splunk | Elasticsearch":
     if name == "syslog":
-        return Syslog(url, ca_file, schema)
+        return Syslog(settings)
+    # These bring httpx, which is slow to import.
+    from nidplug.sinks.remote.elasticsearch import Elasticsearch
+    from nidplug.sinks.remote.splunk import Splunk
+    from nidplug.sinks.remote.webhook import Webhook
+
     if name == "webhook":
-        return Webhook(url, settings.webhook_token_file, ca_file, schema)
-    if name == "splunk":
-        return Splunk(url, settings.splunk_token_file, ca_file, schema, settings.splunk_index)
-    return Elasticsearch(url, settings.elasticsearch_token_file, ca_file, settings.elasticsearch_index)
+        return Webhook(settings)
+    return Splunk(settings) if name == "splunk" else Elasticsearch(settings)
 
 
 def outbox_for(settings: Settings, patience: float) -> Outbox:
-    destinations: list[Destination] = [server(name, settings) for name in servers_in(settings)]
-    destinations += map(Plugin, settings.sink)
+    servers = [server(name, settings) for name in servers_in(settings)]
+    for each in servers:
+        if not isinstance(each, Syslog) and each.client.proxy:  # it may come from a forgotten variable
+            log.info("%s is %s", each.name, each.client)
+    destinations: list[Destination] = [*servers, *map(Plugin, settings.sink)]
     if len({destination.name for destination in destinations}) < len(destinations):
         raise OutputError("each --sink may be named only once")
     if folder := settings.state_folder:

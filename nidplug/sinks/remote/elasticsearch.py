@@ -1,17 +1,17 @@
 """Alerts as ECS documents, through Elasticsearch's bulk API."""
 
 import base64
+import hashlib
 import json
 import re
 from collections.abc import Sequence
 from http import HTTPStatus
-from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
+from nidplug.settings import Settings
 from nidplug.sinks.remote import Receipt, Unavailable
 from nidplug.sinks.remote.http_client import HttpClient
-from nidplug.sinks.remote.tokens import Token
 from nidplug.sinks.schemas.ecs import to_ecs
 
 # Other errors, even a 400 for a closed index, are the cluster's, and pass once it is mended.
@@ -23,9 +23,15 @@ def _authorization(token: str) -> str:
     return f"Basic {base64.b64encode(token.encode()).decode()}" if ":" in token else f"ApiKey {token}"
 
 
+def _document_id(alert: Alert) -> str:
+    """One for each state, so a repeat is a harmless conflict, even if it comes as an opening this time."""
+    state = json.dumps([alert.to_json(), list(map(str, alert.new_peers))], sort_keys=True)
+    return f"{alert.id}-{hashlib.sha256(state.encode()).hexdigest()[:16]}"
+
+
 def _operation(alert: Alert) -> str:
-    """Data streams take only `create`. An id for each state makes a repeat a harmless conflict."""
-    action = {"create": {"_id": f"{alert.id}-{alert.flows}-{alert.last_ts:.3f}"}}
+    """Data streams take only `create`."""
+    action = {"create": {"_id": _document_id(alert)}}
     return f"{json.dumps(action)}\n{json.dumps(to_ecs(alert))}\n"
 
 
@@ -36,17 +42,16 @@ def _explain(error: object) -> object:
 class Elasticsearch:
     name, batch = "elasticsearch", 500
 
-    def __init__(self, url: str, token_file: Path | None, ca_file: Path | None, index: str) -> None:
-        self._client = HttpClient(self.name, url, Token(self.name, token_file), _authorization, ca_file)
+    def __init__(self, settings: Settings) -> None:
+        self.client, index = HttpClient(self.name, settings, _authorization), settings.elasticsearch_index
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,254}", index):
             raise OutputError(
                 "--elasticsearch-index must be lower-case letters and digits, with . _ or - inside"
             )
-        self.address = self._client.address
-        self._path = f"{self.address.path.rstrip('/').removesuffix('/_bulk')}/{index}/_bulk"
+        self._path = f"{self.client.address.path.rstrip('/').removesuffix('/_bulk')}/{index}/_bulk"
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
-        answer = self._client.post(self._path, "application/x-ndjson", "".join(map(_operation, alerts)))
+        answer = self.client.post(self._path, "application/x-ndjson", "".join(map(_operation, alerts)))
         answer.require_success(_explain(answer.body.get("error")))
         # The status is 200 even if every document failed. Each has a result of its own, in order.
         try:
@@ -57,7 +62,7 @@ class Elasticsearch:
             results = []
         if len(results) != len(alerts):
             raise Unavailable("the answer is not the bulk API's: check the URL and its port")
-        again, refused = {}, {}
+        retry, refused = {}, {}
         for index, (status, error) in enumerate(results):
             if status in (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.CONFLICT):
                 continue
@@ -65,5 +70,5 @@ class Elasticsearch:
             if isinstance(error, dict) and error.get("type") in _DOCUMENT_FAULTS:
                 refused[index] = why
             else:
-                again[index] = why
-        return Receipt(again.keys(), next(iter(again.values()), ""), answer.wait, refused)
+                retry[index] = why
+        return Receipt(retry.keys(), next(iter(retry.values()), ""), answer.wait, refused)

@@ -1,112 +1,121 @@
-"""Posts to one server. http.client follows no redirect and asks no proxy, so a token goes nowhere else."""
+"""Posts to one server.
 
-import http.client
-import json
-import time
-from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from pathlib import Path
+It uses httpx's transport alone. The client above that would log each URL, which may be a secret, keep cookies,
+and inflate an answer past any bound.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
+
+import httpcore
+import httpx
 
 from nidplug.base.loopback import is_loopback
 from nidplug.errors import OutputError
-from nidplug.sinks.remote import TIMEOUT_SECONDS, BadBatch, Unavailable
-from nidplug.sinks.remote.address import Address
+from nidplug.settings import Settings
+from nidplug.sinks.remote import REFUSAL_SECONDS, TIMEOUT_SECONDS, TooSlow, Unavailable
+from nidplug.sinks.remote.address import Address, explain
+from nidplug.sinks.remote.answer import Answer
+from nidplug.sinks.remote.deadline import Deadline
+from nidplug.sinks.remote.proxy import proxy_for
 from nidplug.sinks.remote.tokens import Token
 
+REQUEST_SECONDS = 30.0
 _MOST_BYTES = 4 << 20
-_LONGEST_WAIT = 900.0
-_SHORTEST_SECRET = 3  # hiding a path like /es would garble the server's words
+_HEADERS = {"User-Agent": "nidplug", "Accept-Encoding": "identity"}
 
 
-def _seconds(retry_after: str) -> float:
-    """Retry-After is a number of seconds or a date."""
-    with suppress(ValueError, OverflowError):
-        if retry_after.isdecimal():
-            return min(float(retry_after), _LONGEST_WAIT)
-        return min(max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0), _LONGEST_WAIT)
-    return 0.0
+class _Connected(Exception):
+    """Ends a probe just before its request."""
 
 
-@dataclass(frozen=True)
-class Answer:
-    status: int
-    wait: float
-    body: dict[str, Any]
-    """Empty unless it was a JSON object."""
-    secrets: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        return f"Answer({self.status})"
-
-    def quote(self, words: object) -> str:
-        """The server's words, fit for a log: a server may repeat what it was sent."""
-        text = str(words)
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        return text[:300]
-
-    def describe(self, words: object = None) -> str:
-        text = f"HTTP {self.status} {http.client.responses.get(self.status, '')}".strip()
-        if 300 <= self.status < 400:
-            return f"{text}; redirects are not followed, so give the final URL"
-        return f"{text}: {self.quote(words)}" if words else text
-
-    def require_success(self, words: object = None) -> None:
-        if self.status == http.client.REQUEST_ENTITY_TOO_LARGE:
-            raise BadBatch(self.describe(words))
-        if not 200 <= self.status < 300:
-            raise Unavailable(self.describe(words), self.wait)
+def _explain(error: httpx.TransportError) -> str:
+    """The error's own text is left out, since it may quote either side."""
+    if isinstance(error, httpx.ProxyError):
+        return f"the proxy answered HTTP {str(error)[:3]}"
+    for cause in error.__cause__.args if error.__cause__ else ():
+        if isinstance(cause, OSError):
+            return explain(cause)
+    return f"no HTTP answer ({type(error).__name__})"
 
 
 class HttpClient:
-    def __init__(
-        self, name: str, url: str, token: Token, authorization: Callable[[str], str], ca_file: Path | None
-    ) -> None:
-        """`authorization` makes that header's value from the token."""
-        self.address = Address.parse(name, url, {"https": 443, "http": 80}, ca_file)
-        self._token, self._authorization = token, authorization
-        if token.read() and not self.address.tls and not is_loopback(self.address.host):
-            raise OutputError(f"--{name} would send its token in the clear: use https://")
+    def __init__(self, name: str, settings: Settings, authorization: Callable[[str], str]) -> None:
+        """`name` is the destination's setting. `authorization` makes that header's value from the token."""
+        self.address = address = Address.parse(name, settings, {"https": 443, "http": 80})
+        self.token = Token(name, getattr(settings, f"{name}_token_file"))
+        self._name, self._authorization = name, authorization
+        try:
+            self._origin = httpx.URL(scheme=address.scheme, host=address.host, port=address.port)
+        except httpx.InvalidURL:
+            raise OutputError(f"--{name} has no valid host") from None
+        self._read_token()
+        self.proxy = proxy_for(address, settings)
+
+    def __str__(self) -> str:
+        via = f" through the proxy {self.proxy.url.netloc.decode()}" if self.proxy else ""
+        return f"{self.address}{via}"
+
+    def _read_token(self) -> str | None:
+        token = self.token.read()
+        if token and not self.address.tls and not is_loopback(self.address.host):
+            raise OutputError(f"--{self._name} would send its token in the clear: use https://")
+        return token
+
+    @contextmanager
+    def _exchange(self, request: httpx.Request, connect_only: bool = False) -> Iterator[httpx.Response]:
+        """Alerts are rare, so each batch has a connection of its own, and none can go stale."""
+        deadline, streams = Deadline(REQUEST_SECONDS), []
+
+        def trace(event: str, info: dict[str, Any]) -> None:
+            if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+                streams.append(info["return_value"])
+                if len(streams) == 1:
+                    deadline.watch(streams[0].get_extra_info("socket"))
+            elif (
+                connect_only
+                and event.endswith("send_request_headers.started")
+                and info["request"].method != b"CONNECT"
+            ):
+                with suppress(httpcore.ReadTimeout):
+                    streams[-1].read(1, REFUSAL_SECONDS)
+                    raise Unavailable(f"{self} hung up or spoke first, which an HTTP server doesn't")
+                raise _Connected
+
+        request.extensions = {"timeout": httpx.Timeout(TIMEOUT_SECONDS).as_dict(), "trace": trace}
+        # Without TLS, `True` would load the system's authorities for nothing. False never applies to https://.
+        transport = httpx.HTTPTransport(verify=self.address.tls or False, proxy=self.proxy)
+        try:
+            with deadline, transport, closing(transport.handle_request(request)) as response:
+                yield response
+        except httpx.TransportError as error:
+            if not deadline.has_passed:
+                kind = TooSlow if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout) else Unavailable
+                raise kind(f"{self}: {_explain(error)}") from None
+        if deadline.has_passed:  # with no error too, since an answer may end where its connection does
+            raise TooSlow(f"{self}: no whole answer in {REQUEST_SECONDS:g} s")
+
+    def probe(self) -> None:
+        """Goes the way of a request, through the proxy and TLS, and sends none. Raises Unavailable."""
+        with suppress(_Connected), self._exchange(httpx.Request("HEAD", self._origin), connect_only=True):
+            pass
 
     def post(self, path: str, content_type: str, body: str) -> Answer:
-        """Alerts are rare, so each batch has a connection of its own, and none can go stale."""
-        address = self.address
-        headers = {"Content-Type": content_type, "User-Agent": "nidplug"}
+        address, headers = self.address, _HEADERS | {"Content-Type": content_type}
         secrets = [address.path.strip("/"), address.query]
-        if token := self._token.read():
+        if token := self._read_token():
             headers["Authorization"] = self._authorization(token)
             secrets += [headers["Authorization"].partition(" ")[2], token, token.partition(":")[2]]
-        connection = (
-            http.client.HTTPSConnection(
-                address.host, address.port, timeout=TIMEOUT_SECONDS, context=address.tls
-            )
-            if address.tls
-            else http.client.HTTPConnection(address.host, address.port, timeout=TIMEOUT_SECONDS)
-        )
-        try:
-            with closing(connection):
-                target = f"{path}?{address.query}" if address.query else path
-                connection.request("POST", target, body.encode(), headers)
-                with connection.getresponse() as response:
-                    content = response.read(_MOST_BYTES)
-        except OSError as error:
-            raise Unavailable(address.explain(error)) from error
-        except http.client.HTTPException as error:  # its text is the server's, so it is left out
-            raise Unavailable(f"{address} gave no HTTP answer ({type(error).__name__})") from None
-        try:
-            parsed = json.loads(content)
-        except (ValueError, RecursionError):
-            parsed = None
-        return Answer(
-            response.status,
-            _seconds(response.getheader("Retry-After", "").strip()),
-            parsed if isinstance(parsed, dict) else {},
-            tuple(
-                sorted(
-                    (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True
-                )
-            ),
-        )
+        if self.proxy and self.proxy.auth:
+            secrets.append(self.proxy.auth[1])
+        url = self._origin.copy_with(path=path, query=address.query.encode() or None)
+        content = bytearray()
+        request = httpx.Request("POST", url, headers=headers, content=body)
+        # Many servers end a body by dropping the connection. One that was cut short won't parse.
+        with self._exchange(request) as response, suppress(httpx.ReadError):
+            for chunk in response.iter_raw():
+                content += chunk
+                if len(content) > _MOST_BYTES:
+                    break
+        return Answer.parse(response, content, secrets)

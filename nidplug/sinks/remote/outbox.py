@@ -8,6 +8,7 @@ from contextlib import suppress
 from nidplug.alerts.alert import Alert
 from nidplug.base.text import counted
 from nidplug.errors import OutputError
+from nidplug.sinks.news import news_in
 from nidplug.sinks.remote import Destination
 from nidplug.sinks.remote.courier import Courier
 from nidplug.sinks.remote.spool import Spool
@@ -32,7 +33,7 @@ class Outbox:
         self.couriers = [Courier(destination, spool) for destination in destinations]
 
     def write(self, alerts: Sequence[Alert]) -> None:
-        if wanted := [alert for alert in alerts if alert.is_new or self._updates]:
+        if wanted := news_in(alerts, self._updates):
             self.spool.add(self._names, wanted)
             for courier in self.couriers:
                 courier.wake()
@@ -49,7 +50,11 @@ class Outbox:
         finally:
             self.spool.close()
         self.undelivered = self.spool.dropped
-        fate = f"kept in {self.spool.path} for next time" if self.spool.path else "lost, for want of --out"
+        fate = (
+            f"kept in {self.spool.path} for next time"
+            if self.spool.path
+            else "lost, for want of --out or --state"
+        )
         for courier in self.couriers:
             self.undelivered += courier.refused + waiting[courier.name]
             log.info("sent %s to %s", counted(courier.delivered, "alert"), courier.name)

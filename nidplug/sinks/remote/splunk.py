@@ -4,14 +4,13 @@ import json
 import socket
 from collections.abc import Sequence
 from http import HTTPStatus
-from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
-from nidplug.sinks.files.schema_file import Schema
+from nidplug.settings import Settings
 from nidplug.sinks.remote import BadBatch, Receipt, Unavailable
 from nidplug.sinks.remote.http_client import HttpClient
-from nidplug.sinks.remote.tokens import Token
+from nidplug.sinks.schemas.formats import SCHEMAS
 
 # Bad format, no event, a blank one, bad fields. HEC's other 400s, such as a wrong index, are faults of set-up.
 _EVENT_FAULTS = (6, 12, 13, 15)
@@ -20,26 +19,23 @@ _EVENT_FAULTS = (6, 12, 13, 15)
 class Splunk:
     name, batch = "splunk", 500
 
-    def __init__(
-        self, url: str, token_file: Path | None, ca_file: Path | None, schema: Schema, index: str | None
-    ) -> None:
-        token = Token(self.name, token_file)
-        self._client = HttpClient(self.name, url, token, "Splunk {}".format, ca_file)
-        if not token.read():
-            raise OutputError(f"--splunk needs a token: {token.hint}")
-        self.address = self._client.address
-        path = self.address.path.rstrip("/")
+    def __init__(self, settings: Settings) -> None:
+        self.client = HttpClient(self.name, settings, "Splunk {}".format)
+        if not self.client.token.read():
+            raise OutputError(f"--splunk needs a token: {self.client.token.hint}")
+        path = self.client.address.path.rstrip("/")
         self._path = path if "/services/collector" in path else f"{path}/services/collector/event"
-        self._schema = schema
-        self._about = {"host": socket.gethostname(), "source": "nidplug", "sourcetype": "nidplug:alert"}
-        if index:
-            self._about["index"] = index
+        self._schema = SCHEMAS[settings.send_format]
+        self._metadata = {"host": socket.gethostname(), "source": "nidplug", "sourcetype": "nidplug:alert"}
+        if settings.splunk_index:
+            self._metadata["index"] = settings.splunk_index
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
         events = (
-            {"time": round(alert.last_ts, 3), **self._about, "event": self._schema(alert)} for alert in alerts
+            {"time": round(alert.last_ts, 3), **self._metadata, "event": self._schema(alert)}
+            for alert in alerts
         )
-        answer = self._client.post(self._path, "application/json", "\n".join(map(json.dumps, events)))
+        answer = self.client.post(self._path, "application/json", "\n".join(map(json.dumps, events)))
         words = answer.body.get("text")
         if answer.status == HTTPStatus.BAD_REQUEST and answer.body.get("code") in _EVENT_FAULTS:
             bad, why = answer.body.get("invalid-event-number"), answer.describe(words)

@@ -1,101 +1,50 @@
 """The alerts that destinations have yet to take: one bounded SQLite file for all of them."""
 
 import logging
-import os
 import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import SEVERITIES
 from nidplug.base.text import counted
 from nidplug.errors import OutputError
+from nidplug.sinks.files.identity import is_still_at
+from nidplug.sinks.remote.spool_file import COLUMNS, copy_to, open_database, release_free_pages
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 NAME = "nidplug.spool"
-_SPARE_BYTES, _PAGE_BYTES = 1 << 20, 4096
-# AUTOINCREMENT never gives a number twice, so a receipt for an old state can't remove a newer one.
-_SET_UP = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
-PRAGMA journal_size_limit = {_SPARE_BYTES};
-BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS waiting (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    destination TEXT, id TEXT, severity INTEGER, is_new INTEGER, alert TEXT,
-    UNIQUE (destination, id)
-);
-CREATE INDEX IF NOT EXISTS by_age ON waiting (destination, number);
-CREATE INDEX IF NOT EXISTS by_worth ON waiting (destination, is_new, severity, number);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-_ADD = """
-INSERT OR REPLACE INTO waiting (destination, id, severity, is_new, alert) VALUES (
-    :destination, :id, :severity,
-    :is_new OR EXISTS (SELECT 1 FROM waiting WHERE destination = :destination AND id = :id AND is_new), :alert
-)"""
-_PUT_LAST = """
-INSERT OR REPLACE INTO waiting (destination, id, severity, is_new, alert)
-SELECT destination, id, severity, is_new, alert FROM waiting WHERE number = ?"""
+_UPDATE, _MILESTONE, _NOTICE = range(3)  # priorities, as they are stored
+# A state takes the place of the one that waits under its incident's id, and inherits what made that one matter.
+_SAME_INCIDENT = "destination = :destination AND id = :id"
+_ADD = f"""
+INSERT OR REPLACE INTO waiting ({COLUMNS})
+SELECT :destination, :id, :severity,
+    max(:is_new, ifnull(max(is_new), 0)), max(:priority, ifnull(max(priority), 0)), :alert
+FROM waiting WHERE {_SAME_INCIDENT}"""
+# Under an id of its own, no later state takes its place.
+_PIN_NOTICE = f"UPDATE waiting SET id = id || '/' || number WHERE {_SAME_INCIDENT} AND priority = {_NOTICE}"
+_PUT_LAST = f"INSERT OR REPLACE INTO waiting ({COLUMNS}) SELECT {COLUMNS} FROM waiting WHERE number = ?"
 _DROP = """
 DELETE FROM waiting WHERE number IN (
-    SELECT number FROM waiting WHERE destination = ? ORDER BY is_new, severity, number LIMIT ?
+    SELECT number FROM waiting WHERE destination = ? ORDER BY priority, severity, number LIMIT ?
 )"""
 
 
-def _reserve(database: sqlite3.Connection, path: Path) -> None:
-    """Free pages in the file and room in its journal, so that alerts still leave a sensor whose disk is full."""
-    with suppress(sqlite3.OperationalError, OSError):
-        if _spare_pages(database) < 0:
-            database.execute(f"CREATE TABLE IF NOT EXISTS spare AS SELECT zeroblob({_SPARE_BYTES})")
-        database.execute("DROP TABLE IF EXISTS spare")
-        with path.with_name(f"{NAME}-journal").open("r+b") as journal:
-            os.posix_fallocate(journal.fileno(), 0, _SPARE_BYTES)
-
-
-def _spare_pages(database: sqlite3.Connection) -> int:
-    """Free pages beyond the reserve."""
-    return int(database.execute("PRAGMA freelist_count").fetchone()[0]) - _SPARE_BYTES // _PAGE_BYTES
-
-
-def _connect(path: Path | None) -> sqlite3.Connection:
-    if path:
-        path.touch(0o600)  # it tells who talked to whom
-    database = sqlite3.connect(path or ":memory:", timeout=0, check_same_thread=False)
-    try:
-        database.execute("PRAGMA locking_mode = EXCLUSIVE")
-        database.execute("PRAGMA journal_mode = PERSIST")
-        if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-            raise OutputError(f"{path} is from a newer nidplug: upgrade, or move it away")
-        if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
-            raise sqlite3.DatabaseError("it fails SQLite's check")
-        database.executescript(_SET_UP)
-        if path:
-            _reserve(database, path)
-    except BaseException:
-        database.close()
-        raise
-    return database
-
-
-def _open(path: Path | None) -> sqlite3.Connection:
-    try:
-        return _connect(path)
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise OutputError(f"another nidplug is sending from {path}: use another --out") from None
-        raise OutputError(f"can't open {path}: {error}") from error
-    except sqlite3.DatabaseError as error:
-        assert path
-        aside = path.replace(path.with_name(f"{NAME}.damaged"))
-        log.warning("the spool is damaged (%s), and is now %s; its alerts won't be sent", error, aside)
-        return _connect(path)
+def _encode(alert: Alert) -> dict[str, object]:
+    return {
+        "id": alert.id,
+        "severity": SEVERITIES.index(alert.severity),
+        "is_new": alert.is_new,
+        "priority": _NOTICE if alert.is_notice else _MILESTONE if alert.is_milestone else _UPDATE,
+        "alert": alert.stored(),
+    }
 
 
 def _decode(text: str, is_new: int) -> Alert:
@@ -111,40 +60,51 @@ class Spool:
     def __init__(self, folder: Path | None, most: int) -> None:
         self.path = folder / NAME if folder else None
         self.dropped = 0
-        self._most, self._lock, self._database = most, threading.Lock(), _open(self.path)
+        self._most, self._lock, self._database = most, threading.Lock(), open_database(self.path)
+        self._file = self.path.stat() if self.path else None
+
+    def _restore_file(self) -> None:
+        """A deleted file can still be read through its connection, but nothing in it would outlast a restart."""
+        if self.path and self._file and not is_still_at(self.path, self._file):
+            self._database, deleted = copy_to(self.path, self._database), self._database
+            deleted.close()
+            self._file = self.path.stat()
+            log.warning("%s was gone, and is made again with the alerts that wait", self.path)
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, reads_only: bool = False) -> Iterator[sqlite3.Connection]:
         try:
-            with self._lock, self._database:
-                yield self._database
-        except sqlite3.Error as error:
+            with self._lock:
+                try:
+                    self._restore_file()
+                except (OSError, sqlite3.Error, OutputError):
+                    if not reads_only:
+                        raise
+                with self._database:
+                    yield self._database
+        except (OSError, sqlite3.Error) as error:
             raise OutputError(f"can't use {self.path or 'the spool'}: {error}") from error
 
     def _lengths(self) -> Counter[str]:
         return Counter(dict(self._database.execute("SELECT destination, count(*) FROM waiting GROUP BY 1")))
 
     def lengths(self) -> Counter[str]:
-        with self._transaction():
+        with self._transaction(reads_only=True):
             return self._lengths()
 
-    def add(self, destinations: Iterable[str], alerts: Sequence[Alert]) -> None:
+    def add(self, destinations: Sequence[str], alerts: Sequence[Alert]) -> None:
         """On disk when it returns. A later state of an incident takes the place of one that still waits.
 
+        News of a server neither replaces an opening nor is replaced, so each server is told of as it came.
         The bound falls on what was there before: `score` adds all its alerts at once, and a live server takes them.
         """
         self.trim()
-        rows = [
-            {
-                "id": alert.id,
-                "severity": SEVERITIES.index(alert.severity),
-                "is_new": alert.is_new,
-                "alert": alert.stored(),
-            }
-            for alert in alerts
-        ]
         with self._transaction() as database:
-            database.executemany(_ADD, (row | {"destination": name} for name in destinations for row in rows))
+            for alert in alerts:
+                encoded = _encode(alert)
+                statements = (_PIN_NOTICE, _ADD, _PIN_NOTICE) if alert.new_peers else (_ADD,)
+                for destination, statement in product(destinations, statements):
+                    database.execute(statement, encoded | {"destination": destination})
 
     def trim(self) -> None:
         with self._transaction() as database:
@@ -165,7 +125,7 @@ class Spool:
     def oldest(self, destination: str, most: int) -> dict[int, Alert]:
         """By their numbers in the spool. They stay until they are removed."""
         query = "SELECT number, alert, is_new FROM waiting WHERE destination = ? ORDER BY number LIMIT ?"
-        with self._transaction() as database:
+        with self._transaction(reads_only=True) as database:
             rows = database.execute(query, (destination, most)).fetchall()
         alerts = {}
         for number, text, is_new in rows:
@@ -180,8 +140,7 @@ class Spool:
     def remove(self, numbers: Iterable[int]) -> None:
         with self._transaction() as database:
             database.executemany("DELETE FROM waiting WHERE number = ?", zip(numbers))
-            if (spare := _spare_pages(database)) > 0:
-                database.executescript(f"PRAGMA incremental_vacuum({spare})")  # `execute` frees only one page
+            release_free_pages(database)
 
     def put_last(self, numbers: Iterable[int]) -> None:
         with self._transaction() as database:
@@ -189,4 +148,5 @@ class Spool:
 
     def close(self) -> None:
         with self._lock:
+            self._file = None  # a courier that outlives this must not make it again
             self._database.close()

@@ -5,7 +5,7 @@ from typing import Any
 
 from nidplug.alerts.alert import Alert
 from nidplug.sinks.schemas.attack import TECHNIQUES
-from nidplug.sinks.schemas.fields import iso_time, transport, without_unset
+from nidplug.sinks.schemas.fields import addresses, iso_time, names, peer_records, transport, without_unset
 
 VERSION = "8.11.0"
 MARK = rb'\A\{"@timestamp": "[^"]+", "observer": \{"product": "nidplug"'
@@ -15,7 +15,12 @@ _SEVERITIES = {"low": 21, "medium": 47, "high": 73, "critical": 99}  # as Elasti
 def to_ecs(alert: Alert) -> dict[str, Any]:
     record: dict[str, Any] = {
         "@timestamp": iso_time(alert.last_ts),
-        "observer": {"product": "nidplug", "type": "ids", "hostname": socket.gethostname()},
+        "observer": {
+            "product": "nidplug",
+            "type": "ids",
+            "hostname": socket.gethostname(),
+            "name": alert.sensor,
+        },
         "ecs": {"version": VERSION},
         "message": alert.message,
         "event": {
@@ -33,14 +38,19 @@ def to_ecs(alert: Alert) -> dict[str, Any]:
         },
         "rule": {"name": alert.note, "category": alert.label, "ruleset": alert.model},
         "source": {"ip": alert.src},
-        "destination": {"ip": alert.dst, "port": alert.dst_port},
+        "destination": {"ip": alert.dst, "port": alert.dst_port, "domain": alert.name},
         "network": {"transport": transport(alert), "community_id": alert.community_id},
-        "related": {"ip": list(dict.fromkeys([alert.sample.src, alert.sample.dst]))},
+        "related": {"ip": addresses(alert), "hosts": names(alert)},
         "nidplug": {
             "severity": alert.severity,
             "score": alert.score,
             "flows": alert.flows,
             "uids": list(alert.uids),
+            "behaviour": alert.behaviour,
+            # Elasticsearch types a field by its first value, and a whole one would cost later fractions.
+            "evidence": {name: float(value) for name, value in alert.evidence.items()},
+            "peers": peer_records(alert.peers),
+            "new_peers": peer_records(alert.new_peers),
         },
     }
     if technique := TECHNIQUES.get(alert.technique):

@@ -6,7 +6,7 @@ from typing import Any
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import SEVERITIES
 from nidplug.sinks.schemas.attack import TECHNIQUES
-from nidplug.sinks.schemas.fields import transport, without_unset
+from nidplug.sinks.schemas.fields import addresses, names, peer_records, transport, without_unset
 
 VERSION = "1.6.0"
 MARK = rb'\A\{"metadata": \{"product": \{"name": "nidplug"'
@@ -15,6 +15,7 @@ _CREATE, _UPDATE = 1, 2
 _LOW = 2
 _LEARNING = 4
 _UNKNOWN_DIRECTION = 0
+_HOSTNAME, _IP_ADDRESS = 1, 2
 
 
 def _milliseconds(seconds: float) -> int:
@@ -23,16 +24,20 @@ def _milliseconds(seconds: float) -> int:
 
 def to_ocsf(alert: Alert) -> dict[str, Any]:
     activity = _CREATE if alert.is_new else _UPDATE
+    has_target = alert.dst or alert.name
     evidence = {
         "src_endpoint": {"ip": alert.src},
         # An endpoint must be named, so a port on many hosts is left to `unmapped`.
-        "dst_endpoint": {"ip": alert.dst, "port": alert.dst_port} if alert.dst else None,
+        "dst_endpoint": {"ip": alert.dst, "port": alert.dst_port, "hostname": alert.name}
+        if has_target
+        else None,
         "connection_info": {
             "direction_id": _UNKNOWN_DIRECTION,
             "protocol_name": transport(alert),
             "community_uid": alert.community_id,
             "uid": alert.sample.uid,
         },
+        "data": alert.evidence,
     }
     finding: dict[str, Any] = {
         "uid": alert.id,
@@ -52,7 +57,11 @@ def to_ocsf(alert: Alert) -> dict[str, Any]:
         ]
     return without_unset(
         {
-            "metadata": {"product": {"name": "nidplug", "vendor_name": "nidplug"}, "version": VERSION},
+            "metadata": {
+                "product": {"name": "nidplug", "vendor_name": "nidplug"},
+                "version": VERSION,
+                "loggers": [{"name": alert.sensor}] if alert.sensor else None,
+            },
             "category_uid": _FINDINGS,
             "class_uid": _DETECTION_FINDING,
             "activity_id": activity,
@@ -65,11 +74,18 @@ def to_ocsf(alert: Alert) -> dict[str, Any]:
             "message": alert.message,
             "finding_info": finding,
             "evidences": [without_unset(evidence)],
+            "observables": [
+                *({"type_id": _IP_ADDRESS, "value": address} for address in addresses(alert)),
+                *({"type_id": _HOSTNAME, "value": name} for name in names(alert)),
+            ],
             "unmapped": {
                 "sensor": socket.gethostname(),
                 "flows": alert.flows,
                 "uids": list(alert.uids),
-                "dst_port": None if alert.dst else alert.dst_port,
+                "dst_port": None if has_target else alert.dst_port,
+                "behaviour": alert.behaviour,
+                "peers": peer_records(alert.peers),
+                "new_peers": peer_records(alert.new_peers),
             },
         }
     )
