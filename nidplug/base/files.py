@@ -53,3 +53,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def is_still_at(path: Path, opened: os.stat_result) -> bool:
+    """False once it was deleted or renamed, or its folder was."""
+    try:
+        return os.path.samestat(path.stat(), opened)
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -6,6 +6,7 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+from nidplug.base.files import is_still_at
 from nidplug.base.lock import held_alone
 from nidplug.errors import OutputError
 from nidplug.service.state import checkpoint
@@ -46,7 +47,7 @@ class Folders(ExitStack):
         renewed = False
         for folder, (held, status) in list(self._locks.items()):
             try:
-                if not (os.path.exists(folder / LOCK) and os.path.samestat((folder / LOCK).stat(), status)):
+                if not is_still_at(folder / LOCK, status):
                     self._lock(folder)
                     held.close()
                     self._unmade.discard(folder)

@@ -14,4 +14,6 @@ class JsonLines:
         self._file.write("", replace)
 
     def write(self, alerts: Sequence[Alert]) -> None:
-        self._file.write("".join(json.dumps(alert.to_json()) + "\n" for alert in alerts))
+        self._file.write(
+            "".join(json.dumps(alert.to_json()) + "\n" for alert in alerts if not alert.is_repeat)
+        )
