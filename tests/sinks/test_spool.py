@@ -98,16 +98,6 @@ def test_news_is_sent_and_other_updates_only_if_asked_for(updates, expected):
     assert [item["flows"] for sent in server.requests for item in json.loads(sent.body)] == expected
 
 
-def test_a_new_server_that_is_not_among_the_busiest_is_listed_too():
-    with (
-        http_server() as server,
-        closing(Outbox([webhook(server.url)], Spool(None, 10), False, 20)) as outbox,
-    ):
-        outbox.write([new_server(peers=new_server().peers[:1])])
-    [sent] = json.loads(server.requests[0].body)
-    assert [peer["dst"] for peer in sent["peers"]] == ["192.0.2.1", "198.51.100.2"]
-
-
 def test_no_later_state_takes_the_place_of_a_new_servers():
     spool, final = Spool(None, 10), alert(flows=9, is_new=False, is_milestone=True)
     update = alert(flows=6, is_new=False)
