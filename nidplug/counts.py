@@ -4,6 +4,8 @@ from dataclasses import astuple, dataclass
 from operator import add, sub
 from typing import Self
 
+from nidplug.base.text import counted
+
 
 @dataclass
 class Counts:
@@ -31,7 +33,7 @@ class Counts:
         if not (total := self.evicted_alerts + self.evicted_unalerted):
             return ""
         return (
-            f"{total:,} incidents were ended early for want of memory, lowest severity first, "
+            f"ended {counted(total, 'incident')} early for want of memory, lowest severity first, "
             f"{self.evicted_unalerted:,} of them before they could alert: raise --incident-memory"
         )
 

@@ -37,9 +37,8 @@ Texts = tuple[NDArray[np.int32], NDArray[np.uint8]]
 @inlined
 def _fits(incident: Record, start: float, end: float) -> bool:
     quiet = LASTING_SECONDS if incident["lasts"] and incident["alerted"] else QUIET_SECONDS
-    farthest = max(end - incident["last_ts"], incident["first_ts"] - end)
-    is_near = farthest <= LATE_SECONDS or (quiet == LASTING_SECONDS and incident["first_ts"] - end <= quiet)
-    return bool(start - incident["last_ts"] <= quiet and is_near)
+    is_too_early = incident["first_ts"] - end > max(quiet, LATE_SECONDS)
+    return bool(start - incident["last_ts"] <= quiet and not is_too_early)
 
 
 @kernel
@@ -186,9 +185,6 @@ def _count(
     if flow["interim"] or incident["open"][USED]:
         earlier = _earlier_look(incident, arena, flow, entry["sent"], uids, row)
     if earlier < 0 or peer["flows"] == 0:
-        if flow["ts"] - peer["last_ts"] > QUIET_SECONDS:
-            peer["run"] = 0
-        peer["run"] = min(peer["run"] + 1, MOST_LEAD)
         peer["weight"] += 1
         if peer["port_lead"] == 0:  # a majority vote
             peer["dst_port"], peer["proto"] = flow["dst_port"], flow["proto"]
@@ -222,7 +218,7 @@ def _yield_conversation(rival: Record, peers: Records, arena: Arena, use: Record
     peer = peers[at]
     if rival["spreads"]:
         return bool(peer["port_lead"] == rival["flows"] and peer["dst_port"] == flow["dst_port"])
-    if before < 0 or peer["flows"] > MOST_LEAD or 2 * peer["flows"] > rival["flows"]:
+    if peer["flows"] > MOST_LEAD or 2 * peer["flows"] > rival["flows"] or rival["peers"] == 1:
         return True
     rival["flows"] -= peer["flows"]
     rival["sent"] -= peer["sent"]
@@ -233,11 +229,15 @@ def _yield_conversation(rival: Record, peers: Records, arena: Arena, use: Record
     rival["to_odd_port"] -= peer["to_odd_port"]
     rival["due_peers"] -= peer["notice"] == DUE
     rival["peers"] -= 1
-    peers[before]["next"] = peer["next"]
+    if before < 0:
+        rival["first_peer"] = peer["next"]
+    else:
+        peers[before]["next"] = peer["next"]
     use["held"] -= PEER_BYTES
     arena[HELD] -= ledger.peer_words(peer)
-    at, rival["last_ts"], rival["longest"] = rival["first_peer"], 0, 0
+    at, rival["first_ts"], rival["last_ts"], rival["longest"] = rival["first_peer"], np.inf, 0, 0
     while at >= 0:
+        rival["first_ts"] = min(rival["first_ts"], peers[at]["first_ts"])
         rival["last_ts"] = max(rival["last_ts"], peers[at]["last_ts"])
         rival["longest"] = max(rival["longest"], peers[at]["longest"])
         at = peers[at]["next"]
@@ -252,7 +252,7 @@ def may_notice(notices_until: float, clock: float) -> bool:
 
 @kernel
 def count_findings(
-    tables: tuple[Records, NDArray[np.int32], Records, Arena, Records],
+    tables: ledger.Tables,
     findings: tuple[Records, Records, Records],
     uids: Texts,
     names: Texts,
@@ -267,20 +267,22 @@ def count_findings(
     Returns the next row, and how many `events` there are: incidents that ended or, if `live`, have a notice to give.
     `numbers` receives the number of each finding's incident.
     """
-    (incidents, index, peers, arena, _), (rulings, entries, records) = tables, findings
-    use, made = tables[4][0], 0
+    incidents, index, peers, arena, use_row = tables
+    rulings, entries, records = findings
+    use, made = use_row[0], 0
     while row < len(rulings) and not made:
         is_full = use["incidents"] == len(incidents) or use["peers"] == len(peers)
         if is_full or arena[END] + SPARE_WORDS > len(arena) or use["held"] + 8 * arena[HELD] > most_bytes:
             break
         ruling, entry, flow = rulings[row], entries[row], records[row]
         at, ended = _find(incidents, index, ruling["key"], flow, entry["end"])
+        goes_on = False
         if at >= 0:
             ended = -1
             # No server may be forgotten, so one too many starts the next incident.
             is_crowded = incidents[at]["lasts"] and incidents[at]["peers"] == MOST_PEERS
             if is_crowded and _find_peer(incidents[at], peers, flow)[0] < 0:
-                at, ended = -1, at
+                at, ended, goes_on = -1, at, True
         if ended >= 0:
             ledger.close(incidents[ended], peers, arena, use)
             events[made], made = ended, made + 1
@@ -299,9 +301,9 @@ def count_findings(
         numbers[row] = incident["number"]
 
         is_enough = entry["is_enough"] and ruling["role"] != WITHIN
-        incident["alerted"] |= is_enough or incident["flows"] >= ruling["least"]
+        incident["alerted"] |= goes_on or is_enough or incident["flows"] >= ruling["least"]
         is_server = (
-            incident["lasts"] and incident["role"] == FROM and (is_enough or peer["run"] >= ruling["least"])
+            incident["lasts"] and incident["role"] == FROM and (is_enough or peer["flows"] >= ruling["least"])
         )
         if is_server and peer["notice"] == UNCONFIRMED:
             peer["notice"] = DUE

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import class_named
 from nidplug.base.arrays import from_numpy
+from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 
 
@@ -88,5 +89,5 @@ class Listener(Protocol):
 
     def add(self, findings: Findings) -> list[Alert]: ...
 
-    def advance(self, clock: float) -> list[Alert]:
+    def advance(self, clock: Clock) -> list[Alert]:
         """The flows' own time has come this far."""

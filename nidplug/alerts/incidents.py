@@ -10,7 +10,14 @@ import numpy as np
 from nidplug.alerts import news
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import LASTING_SECONDS, QUIET_SECONDS
-from nidplug.alerts.counting import LATE_SECONDS, MOST_EVENTS, NOTICE_SECONDS, count_findings, may_notice
+from nidplug.alerts.counting import (
+    LATE_SECONDS,
+    MOST_EVENTS,
+    MOST_PEERS,
+    NOTICE_SECONDS,
+    count_findings,
+    may_notice,
+)
 from nidplug.alerts.describe import describe
 from nidplug.alerts.entries import entries_of
 from nidplug.alerts.finding import Findings, Kind
@@ -21,6 +28,7 @@ from nidplug.alerts.votes import Votes
 from nidplug.base.arrays import string_buffers, strings
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.counts import Counts
+from nidplug.features.clocks import Clock
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +39,10 @@ _NO_NAMES = strings([])
 
 
 class Incidents:
-    """One sensor's. Any cut of its findings into batches opens the same incidents, at the same findings."""
+    """One sensor's. Any cut of its findings into batches opens the same incidents, at the same findings.
+
+    The exceptions are a table at its budget, and a flow that is logged over seven hours late.
+    """
 
     version = 2
 
@@ -61,75 +72,70 @@ class Incidents:
         alerts: list[Alert] = []
         row = 0
         while row < len(flows):
-            tables = ledger.incidents, ledger.index, ledger.peers, ledger.arena, ledger.use
-            start, (row, made) = (
-                row,
-                count_findings(
-                    tables, columns, *texts, row, self._policy.incident_bytes, self._live, owners, events
-                ),
+            start, budget = row, self._policy.incident_bytes
+            row, made = count_findings(
+                ledger.for_kernel, columns, *texts, start, budget, self._live, owners, events
             )
             self._segments |= flows.segments
             for name, (values, wording) in findings.evidence.items():
                 for owner, value in zip(owners[start:row].tolist(), values[start:row].tolist(), strict=True):
                     self._measured.setdefault(owner, {})[name] = value, wording
             for at in events[:made].tolist():
-                alerts += (
-                    [self._tell(at, with_peers=True)] if ledger.incidents[at]["is_open"] else self._last([at])
-                )
+                is_open = ledger.incidents[at]["is_open"]
+                alerts += [self._tell(at, _MOST_NEW_PEERS)] if is_open else self._last([at])
             if not made and row < len(flows):
                 alerts += self._make_room()
         return alerts
 
-    def advance(self, clock: float) -> list[Alert]:
+    def advance(self, clock: Clock) -> list[Alert]:
         """Ends the incidents that no flow can join any more, and tells of servers that the rate limit held back."""
-        if clock // _SWEEP_SECONDS == self._swept or not len(rows := self._ledger.rows):
+        if clock.now // _SWEEP_SECONDS == self._swept or not len(rows := self._ledger.rows):
             return []
-        self._swept = clock // _SWEEP_SECONDS
+        self._swept = clock.now // _SWEEP_SECONDS
         longest_wait = (
             np.where(rows["lasts"] & rows["alerted"], LASTING_SECONDS, LATE_SECONDS) + QUIET_SECONDS
         )
-        over = np.flatnonzero(rows["is_open"] & (clock - rows["last_ts"] > longest_wait))
+        over = np.flatnonzero(rows["is_open"] & (clock.earliest - rows["last_ts"] > longest_wait))
         alerts = self._last(self._ledger.close(over).tolist()) if len(over) else []
         if self._live:
             due = rows["is_open"] & rows["told"] & (rows["due_peers"] > 0)
             for row in np.flatnonzero(due).tolist():
-                if may_notice(float(rows["notices_until"][row]), clock):
-                    alerts.append(self._tell(row, with_peers=True, clock=clock))
+                if may_notice(float(rows["notices_until"][row]), clock.now):
+                    alerts.append(self._tell(row, _MOST_NEW_PEERS))
         return alerts
 
     def updates(self, now: float | None = None) -> list[Alert]:
         """The present state of each alert that has changed. Without the wall clock's `now`, each may be the last."""
         rows = self._ledger.rows
         alerted = rows["is_open"] & rows["alerted"]
-        milestones = alerted & rows["has_news"] if now is None else news.milestones(rows, now)
-        return [
-            self._tell(row, is_milestone=bool(milestones[row]), with_peers=not self._live)
-            for row in np.flatnonzero(alerted & rows["changed"] | milestones).tolist()
-        ]
+        if now is None:
+            return self._last(np.flatnonzero(alerted & (rows["has_news"] | (rows["due_peers"] > 0))).tolist())
+        milestones = news.milestones(rows, now)
+        due = np.flatnonzero(alerted & rows["changed"] | milestones).tolist()
+        return [self._tell(row, is_milestone=bool(milestones[row])) for row in due]
 
     def _last(self, rows: Iterable[int]) -> list[Alert]:
-        """The final states of incidents that have been closed, where there is more to tell."""
+        """The final states of those that have more to tell. Now no rate limit may hold a server back."""
         table = self._ledger.incidents
         return [
-            self._tell(row, is_milestone=True, with_peers=True)
+            self._tell(row, MOST_PEERS, is_milestone=True)
             for row in rows
             if table[row]["alerted"] and (table[row]["has_news"] or table[row]["due_peers"])
         ]
 
-    def _tell(
-        self, row: int, is_milestone: bool = False, with_peers: bool = False, clock: float = 0
-    ) -> Alert:
+    def _tell(self, row: int, most_new_peers: int = 0, is_milestone: bool = False) -> Alert:
         ledger, new_peers = self._ledger, []
         incident = ledger.incidents[row]
-        if with_peers and incident["due_peers"]:
-            new_peers = [at for at in ledger.peers_of(row) if ledger.peers["notice"][at] == DUE]
-            if incident["told"]:
-                new_peers = new_peers[:_MOST_NEW_PEERS]
-                incident["notices_until"] = (
-                    max(incident["notices_until"], incident["last_ts"], clock) + NOTICE_SECONDS
-                )
+        if most_new_peers and incident["due_peers"]:
+            new_peers = [at for at in ledger.peers_of(row) if ledger.peers["notice"][at] == DUE][
+                :most_new_peers
+            ]
             ledger.peers["notice"][new_peers] = TOLD
             incident["due_peers"] -= len(new_peers)
+            if incident["told"]:
+                incident["notices_until"] = (
+                    max(incident["notices_until"], incident["last_ts"]) + NOTICE_SECONDS
+                )
         alert = describe(
             ledger,
             row,

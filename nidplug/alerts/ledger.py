@@ -17,30 +17,37 @@ _TOTALS = [
 ]
 INCIDENT = np.dtype(
     [
-        *(
-            ("key", "i8"),
-            ("number", "i8"),
-            ("src", "u8", 2),
-            ("dst", "u8", 2),
-            ("ts", "f8"),
-        ),  # its first flow
-        ("notices_until", "f8"),  # the flows' time up to which notices of new peers have used the allowance
-        *((name, "f8") for name in ("news_flows", "news_sent", "news_at", "grew_at")),  # see `news`
+        ("key", "i8"),
+        ("number", "i8"),
+        # Its first flow
+        ("src", "u8", 2),
+        ("dst", "u8", 2),
+        ("ts", "f8"),
+        ("src_port", "u2"),
+        ("dst_port", "u2"),
+        ("id_salt", "u4"),  # its segment, so that a copy of it in another gives another id
+        ("proto", "u1"),
+        # What it is
+        *((name, "u1") for name in ("role", "severity", "uid_count")),
+        *((name, "?") for name in ("is_open", "spreads", "lasts", "many_protos")),
+        ("kind", "i4"),
+        ("segment", "u4"),
+        # Its flows
         *_TOTALS,
         *((name, *SPAN) for name in ("uids", "sources", "hosts", "ports")),
-        (
-            "open",
-            *SPAN,
-        ),  # connections that are counted but not over: a digest of the uid, and the bytes so far
-        *(("kind", "i4"), ("segment", "u4"), ("first_peer", "i4"), ("peers", "i2"), ("due_peers", "i2")),
-        ("id_salt", "u4"),  # the segment that it began in, so that a copy of a flow in another has its own id
-        *(("src_port", "u2"), ("dst_port", "u2")),
-        *((name, "u1") for name in ("proto", "role", "severity", "uid_count", "news_severity", "pauses")),
-        *((name, "?") for name in ("is_open", "spreads", "lasts", "many_protos", "any_segment")),
+        ("open", *SPAN),  # connections that aren't over: a digest of each uid, and its bytes so far
+        ("first_peer", "i4"),
+        ("peers", "i2"),
+        # What has been told
+        ("due_peers", "i2"),
+        ("notices_until", "f8"),  # the flows' time up to which notices of new peers have used the allowance
+        *((name, "f8") for name in ("news_flows", "news_sent", "news_at", "grew_at")),
+        *((name, "u1") for name in ("news_severity", "pauses")),
         ("alerted", "?"),  # it has enough evidence
         ("told", "?"),  # some state of it has been given out
         ("changed", "?"),  # since then
         ("has_news", "?"),  # it has changed since a SIEM last heard of it
+        ("any_segment", "?"),  # it is from a checkpoint without segments, and takes its next flow's
     ],
     align=True,
 )
@@ -52,13 +59,17 @@ PEER = np.dtype(
         ("port_lead", "i8"),  # how far `dst_port` leads all others
         *_TOTALS,
         *((name, *SPAN) for name in ("name", "gaps", "sizes", "starts")),
-        *(("next", "i4"), ("run", "i2"), ("dst_port", "u2"), ("proto", "u1"), ("notice", "u1")),
+        ("next", "i4"),
+        ("dst_port", "u2"),
+        ("proto", "u1"),
+        ("notice", "u1"),
     ],
     align=True,
 )
 USE = np.dtype([(name, "i8") for name in ("incidents", "peers", "held", "opened")])
 """The rows taken, dead ones too; the bytes of the live rows; and how many incidents there have ever been."""
 
+Tables = tuple[Records, NDArray[np.int32], Records, Arena, Records]
 INCIDENT_BYTES, PEER_BYTES = INCIDENT.itemsize + 16, PEER.itemsize  # the first with its share of the index
 SPARE_WORDS = 3 * MOST_OPEN
 """No finding adds more than this to the arena."""
@@ -148,6 +159,10 @@ class Ledger:
     def rows(self) -> Records:
         """Closed incidents too."""
         return self.incidents[: self.use[0]["incidents"]]
+
+    @property
+    def for_kernel(self) -> Tables:
+        return self.incidents, self.index, self.peers, self.arena, self.use
 
     @property
     def held_bytes(self) -> int:

@@ -27,6 +27,8 @@ def _votes(stored: Stored, kinds: Kinds) -> Votes:
     places, old = stored.tables["majority.votes"]
     rows = np.zeros(len(old), votes.tables()["votes"].dtype)
     rows["kind"], rows["lead"], rows["flows"] = old[:, 0], old[:, 1], old[:, 1]
+    # When each was last cast wasn't kept.
+    rows["last_ts"] = stored.tables["entries"].values["last_ts"].max(initial=0)
     tables = {f"votes.{name}": stored.tables[f"majority.{name}"] for name in ("index", "tick")}
     # Uploads no longer vote. With no lead, the next finding takes the conversation.
     uploads = kinds.columns["note"][rows["kind"]] == EXFILTRATION
@@ -37,12 +39,14 @@ def _votes(stored: Stored, kinds: Kinds) -> Votes:
 
 def _count_first(ledger: Ledger, ruling: Records, flows: Records, sent: float, uid: str) -> None:
     """Counts one flow in, as a finding that opens no alert."""
-    entry, scratch = entries_of(flows, np.zeros(1, np.float32)), np.empty(MOST_EVENTS, np.int64)
+    entry = entries_of(flows, np.zeros(1, np.float32))
+    owners, events = np.empty(1, np.int64), np.empty(MOST_EVENTS, np.int64)
     entry["sent"], entry["is_enough"] = sent, False
     texts = string_buffers(strings([uid])), string_buffers(strings([]))
     while True:
-        tables = ledger.incidents, ledger.index, ledger.peers, ledger.arena, ledger.use
-        if count_findings(tables, (ruling, entry, flows), *texts, 0, 1 << 62, False, scratch, scratch)[0]:
+        if count_findings(
+            ledger.for_kernel, (ruling, entry, flows), *texts, 0, 1 << 62, False, owners, events
+        )[0]:
             return
         ledger.pack()
 
@@ -73,7 +77,7 @@ def _add(ledger: Ledger, kinds: Kinds, old: Record) -> None:
     peer["flows"] = peer["weight"] = count if is_one_peer else 1
     peer["port_lead"] = 0 if old["many_ports"] and incident["spreads"] else peer["flows"]
     peer["starts"][lists.USED] = peer["gaps"][lists.USED] = peer["sizes"][lists.USED] = 0  # they weren't kept
-    peer["last_ts"] = old["last_ts"]
+    peer["first_ts"], peer["last_ts"] = old["first_ts"], old["last_ts"]
     if old["reported"]:
         peer["notice"] = TOLD
     for name in ("to_login", "unidentified", "to_odd_port"):  # as the first flow was

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.alerts.classes import EXFILTRATION
+from nidplug.alerts.classes import EXFILTRATION, LASTING_SECONDS, QUIET_SECONDS
 from nidplug.alerts.policy import Kinds
 from nidplug.base.jit import kernel
 from nidplug.base.slots import Slots, digest
@@ -15,7 +15,10 @@ MOST_LEAD = 100
 """A real change of behaviour shows within this many flows."""
 _CAPACITY = 1 << 14
 _ESTABLISHED = 4  # flows: no class alerts on fewer
-_VOTE = np.dtype([(name, "i4") for name in ("kind", "lead", "flows", "changes", "former")])
+_VOTE = np.dtype(
+    [("last_ts", "f8"), *((name, "i4") for name in ("kind", "lead", "flows", "changes", "former"))],
+    align=True,
+)
 
 
 @kernel
@@ -23,13 +26,18 @@ def _vote(
     votes: Records,
     slots: NDArray[np.int32],
     fresh: NDArray[np.bool_],
+    starts: NDArray[np.float64],
     label_of: NDArray[np.int64],
+    lasts: NDArray[np.bool_],
     kinds: NDArray[np.int64],
     former: NDArray[np.int64],
 ) -> None:
     for row, slot in enumerate(slots):  # Boyer and Moore's majority vote
         vote = votes[slot]
-        if fresh[row]:
+        # A class holds a conversation only for as long as its incident would stay open.
+        is_lasting = lasts[vote["kind"]] and vote["flows"] >= _ESTABLISHED
+        quiet, vote["last_ts"] = abs(starts[row] - vote["last_ts"]), starts[row]
+        if fresh[row] or quiet > (LASTING_SECONDS if is_lasting else QUIET_SECONDS):
             vote["kind"] = kinds[row]
             vote["lead"] = vote["flows"] = vote["changes"] = 0
         if label_of[vote["kind"]] == label_of[kinds[row]]:
@@ -70,7 +78,17 @@ class Votes:
         voters = records if len(rows) == len(records) else records.take(rows)
         keys = digest(*voters["src"].T, *voters["dst"].T, voters["dst_port"]) ^ voters["segment"]
         leading, displaced = numbers[rows], np.full(len(rows), -1)
-        _vote(self._votes, *self._slots.claim(keys), columns["label"], leading, displaced)
+        slots, fresh = self._slots.claim(keys)
+        _vote(
+            self._votes,
+            slots,
+            fresh,
+            voters["ts"].copy(),
+            columns["label"],
+            columns["lasts"],
+            leading,
+            displaced,
+        )
         numbers, former = numbers.copy(), np.full(len(numbers), -1)
         numbers[rows], former[rows] = leading, displaced
         return numbers, former

@@ -35,6 +35,10 @@ class _Inflater(io.RawIOBase):
                 return 0
 
 
+def is_compressed(start: bytes | bytearray) -> bool:
+    return start.startswith((_GZIP, _ZSTD))
+
+
 def decompressed(stream: io.BufferedReader) -> io.BufferedReader:
     """Goes by the first bytes, since standard input has no file name."""
     magic = stream.peek(4)

@@ -19,6 +19,7 @@ from nidplug.cluster.parts import Part
 from nidplug.counts import Counts
 from nidplug.detector import Detector
 from nidplug.errors import InputError
+from nidplug.features.clocks import Clock
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.sources.logs.read import read_log, read_logs
@@ -69,13 +70,13 @@ class Outcome:
 class Recording:
     """A listener that keeps what it hears for a later one."""
 
-    heard: list[Findings | float] = field(default_factory=list)
+    heard: list[Findings | Clock] = field(default_factory=list)
 
     def add(self, findings: Findings) -> list[Alert]:
         self.heard.append(findings)
         return []
 
-    def advance(self, clock: float) -> list[Alert]:
+    def advance(self, clock: Clock) -> list[Alert]:
         self.heard.append(clock)
         return []
 

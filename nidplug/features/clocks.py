@@ -1,5 +1,8 @@
 """Tells apart sensors whose flows share a log and nothing marks, by how far their clocks differ."""
 
+from operator import itemgetter
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +15,15 @@ _MOST_CLOCKS = 8
 _LATE_SECONDS = 3600.0  # a sensor may log a flow this long after its end
 _RECENT_FLOWS = 1 << 16
 _CLOCK = np.dtype([("time", "f8"), ("used", "i8")])
+
+
+class Clock(NamedTuple):
+    """The flows' own time."""
+
+    now: float
+    """By the latest flow."""
+    earliest: float
+    """By the slowest sensor that has been heard lately, so a flow dated next year doesn't move it."""
 
 
 @kernel
@@ -46,11 +58,12 @@ class Clocks:
         return numbers
 
     @property
-    def time(self) -> float:
-        """That of the slowest clock in recent use, so a flow dated next year doesn't move it."""
-        clocks = self._clocks.tolist()
-        since = max(max(used for _, used in clocks) - _RECENT_FLOWS, 0)
-        return float(min((time for time, used in clocks if used > since), default=0))
+    def time(self) -> Clock:
+        clocks = sorted(self._clocks.tolist(), key=itemgetter(1))
+        now, count = clocks[-1]
+        return Clock(
+            now, min((time for time, used in clocks if used > max(count - _RECENT_FLOWS, 0)), default=now)
+        )
 
     def snapshot(self) -> Snapshot:
         return Snapshot({"clocks": self._clocks})

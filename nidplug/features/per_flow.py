@@ -86,6 +86,12 @@ def _describe(records: Records, port_kind: NDArray[np.uint8], out: NDArray[np.fl
             out[_PORT_AT + port_kind[flow["dst_port"]], row] = 1
 
 
+def failed(values: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Which flows were unanswered or refused, given their NAMES."""
+    found: NDArray[np.bool_] = (values[NAMES.index("resp_pkts")] == 0) | (values[NAMES.index("rejected")] > 0)
+    return found
+
+
 def describe(records: Records, out: NDArray[np.float32]) -> None:
     """Write NAMES into `out` (features x flows)."""
     out[:] = 0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nidplug.base.slots import digest
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.features import per_flow
-from nidplug.features.clocks import Clocks
+from nidplug.features.clocks import Clock, Clocks
 from nidplug.features.context import STATISTICS, Context, Facts
 from nidplug.flows import ICMP, ICMP6, Records
 
@@ -36,7 +36,7 @@ class Features:
     """The slot of each flow's source host."""
     new_source: NDArray[np.bool_]
     interim: NDArray[np.bool_]
-    clock: float
+    clock: Clock
     """The flows' own time, after these."""
     evictions: int
     """The context entries that these flows pushed out."""
@@ -44,11 +44,6 @@ class Features:
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         column: NDArray[np.float32] = self.values[ROW[name]]
         return column
-
-
-def _failed(values: NDArray[np.float32]) -> NDArray[np.bool_]:
-    failed: NDArray[np.bool_] = (values[ROW["resp_pkts"]] == 0) | (values[ROW["rejected"]] > 0)
-    return failed
 
 
 class FeatureStream:
@@ -85,7 +80,11 @@ class FeatureStream:
         starts = records["ts"].copy()
         log_sizes = np.log(1 + values[ROW["orig_payload"]] + values[ROW["resp_payload"]])
         facts = Facts(
-            starts, starts + records["duration"], log_sizes, _failed(values), records["interim"].copy()
+            starts,
+            starts + records["duration"],
+            log_sizes,
+            per_flow.failed(values),
+            records["interim"].copy(),
         )
         src_port, proto = records["src_port"].astype(np.int64), records["proto"].astype(np.int64)
         port = proto << 16 | np.where((proto == ICMP) | (proto == ICMP6), src_port, records["dst_port"])

@@ -14,7 +14,7 @@ from nidplug.alerts.policy import Policy
 from nidplug.counts import Counts
 from nidplug.sensor import Sensor
 from nidplug.service.state.checkpoint import Checkpoint
-from tests.support.findings import CONTROL, findings_of
+from tests.support.findings import CONTROL, advance, findings_of
 from tests.support.logs import FIELDS, beacon, flows_of, in_time_order, scan
 
 
@@ -65,8 +65,8 @@ def test_an_incident_that_is_ended_early_is_told_in_full(found):
 
 def test_an_incident_that_is_over_gives_its_last_state_and_its_memory_back(incidents, found):
     incidents.add(found(scan(), "Scan"))
-    assert incidents.advance(FIELDS["ts"] + 3600) == []
-    [last] = incidents.advance(FIELDS["ts"] + 86400)
+    assert advance(incidents, FIELDS["ts"] + 3600) == []
+    [last] = advance(incidents, FIELDS["ts"] + 86400)
     assert (last.flows, last.is_news, incidents._ledger.held_bytes, incidents.updates()) == (60, True, 0, [])
 
 
@@ -91,7 +91,7 @@ def test_neither_cuts_nor_restarts_change_an_alert(days, tmp_path_factory, cuts)
             checkpoint, incidents = Checkpoint(folder), Incidents(Policy(), Counts())
             checkpoint.keep("", {"incidents": incidents}.copy)
             alerts += incidents.add(days.where((rows >= start) & (rows < stop)))
-            alerts += incidents.advance(days.flows.records["ts"][stop - 1]) + incidents.updates()
+            alerts += advance(incidents, days.flows.records["ts"][stop - 1]) + incidents.updates()
             checkpoint.save({})
         return [replace(alert, is_milestone=False, is_repeat=False) for alert in latest(alerts)]
 

@@ -6,8 +6,10 @@ import pytest
 
 from nidplug.alerts.alert import Peer
 from nidplug.alerts.counting import MOST_PEERS, NOTICE_BURST, NOTICE_SECONDS
-from tests.support.findings import CONTROL
-from tests.support.logs import FIELDS, beacon, in_time_order, row, scan, upload
+from nidplug.alerts.policy import Policy
+from nidplug.sensor import Sensor
+from tests.support.findings import CONTROL, advance
+from tests.support.logs import FIELDS, beacon, flows_of, in_time_order, row, scan, upload
 
 DAY, START = 86400, FIELDS["ts"]
 SECOND_SERVER = {"dst": "198.51.100.77", "port": 4444, "tag": "S"}
@@ -35,13 +37,13 @@ def test_new_servers_are_told_of_within_a_rate_limit_and_none_is_left_out(incide
     told = incidents.add(found(rows, "Exfiltration"))
     assert len(told) == 1 + NOTICE_BURST
     for mark in range(1, 10):
-        told += (later := incidents.advance(START + 60 + mark * NOTICE_SECONDS))
+        told += (later := advance(incidents, START + 60 + mark * NOTICE_SECONDS))
         assert len(later) <= 1
     assert [told[0].dst] + [peer.dst for alert in told for peer in alert.new_peers] == servers
 
 
 def test_more_servers_than_one_incident_holds_start_another(raised):
-    servers = [f"203.0.{n // 200}.{n % 200}" for n in range(MOST_PEERS + 50)]
+    servers = [f"203.0.{n // 200}.{n % 200}" for n in range(MOST_PEERS + 1)]
     alerts = raised([item for n, dst in enumerate(servers) for item in beacon(1, n, dst=dst)], CONTROL)
     assert [[peer.dst for peer in alert.peers] for alert in alerts] == [
         servers[:MOST_PEERS],
@@ -92,8 +94,45 @@ def test_a_conversation_between_two_classes_is_in_one_alert_at_a_time(raised):
     assert all(one.last_ts < other.first_ts for one, other in itertools.pairwise(alerts))
 
 
-def test_a_long_flow_that_is_logged_late_joins_its_incident(raised):
-    long = beacon(1, 10, duration=9000.0, orig_pkts=900, tag="L")
+def test_the_first_peer_may_be_the_misjudged_one(raised):
+    flood = beacon(120, 0, 5, dst="192.0.2.80", port=80, tag="F")
+    rows = flood[:16] + beacon(100, 80, 1) + flood[16:] + beacon(10, 700)
+    alerts = raised(rows, [CONTROL] * 116 + ["Flood"] * 104 + [CONTROL] * 10)
+    assert sorted((alert.label, alert.dst, len(alert.peers)) for alert in alerts) == [
+        (CONTROL, "203.0.113.9", 1),
+        ("Flood", "192.0.2.80", 1),
+    ]
+
+
+def test_a_class_that_is_long_over_neither_names_nor_excuses_the_next_attack(raised):
+    rows, labels = beacon(200, period=0.1) + beacon(20, DAY), ["Flood"] * 200 + [CONTROL] * 20
+    assert [(alert.label, alert.flows) for alert in raised(rows, labels)] == [("Flood", 200), (CONTROL, 20)]
+    assert [alert.label for alert in raised(rows, labels, allow='[[allow]]\nlabel = "Flood"')] == [CONTROL]
+
+
+def test_a_slow_second_server_is_told_of_too(incidents, found):
+    rows = in_time_order(beacon(600) + beacon(4, 300, 4000, **SECOND_SERVER))
+    assert [alert.as_notice.dst for alert in incidents.add(found(rows, CONTROL))] == [
+        "203.0.113.9",
+        "198.51.100.77",
+    ]
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_servers_held_back_are_told_of_despite_an_old_flow_or_at_a_stop(scorer, tmp_path, stops):
+    targets = [f"198.51.100.{n}" for n in range(9)]
+    rows = [row(-DAY), *(item for n, dst in enumerate(targets) for item in upload(n * 5, dst=dst))]
+    rows += [] if stops else [row(n * 60, src=f"10.0.3.{n}") for n in range(11, 90)]
+    sensor = Sensor(scorer, Policy())
+    told = sensor.detector.run(flows_of(rows, tmp_path).steps(5)) + (
+        sensor.incidents.updates() if stops else []
+    )
+    assert [told[0].dst] + [peer.dst for alert in told for peer in alert.new_peers] == targets
+
+
+@pytest.mark.parametrize("hours", [2.5, 8])
+def test_a_long_flow_that_is_logged_late_joins_its_incident(raised, hours):
+    long = beacon(1, 10, duration=hours * 3600, orig_pkts=900, tag="L")
     assert [alert.flows for alert in raised(beacon(10) + long, "Brute_Force")] == [11]
 
 

@@ -10,12 +10,37 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from nidplug.sources.logs.read import read_logs
 from nidplug.sources.logs.sensors import folder_of
-from tests.support.logs import beacon, csv, in_time_order, json_lines, save, scan, tsv
+from nidplug.sources.reading import Reading
+from tests.support.logs import beacon, csv, in_time_order, json_lines, row, save, scan, tsv
 from tests.support.offices import END, HEADER, office
 from tests.support.program import NIDPLUG, alerts_in, cli, unread_bytes, wait_until
 
 HERE = socket.gethostname()
+
+
+def eve_record(port, vlan=(), host="east"):
+    at = f"2026-01-01T00:00:00.{port:06}+0000"
+    flow = {
+        "pkts_toserver": 1,
+        "bytes_toserver": 66,
+        "pkts_toclient": 0,
+        "bytes_toclient": 0,
+        "start": at,
+        "end": at,
+    }
+    ends = {
+        "src_ip": "10.0.0.1",
+        "src_port": 40000,
+        "dest_ip": "10.0.0.2",
+        "dest_port": port,
+        "proto": "TCP",
+    }
+    head = {"timestamp": at, "flow_id": port, "event_type": "flow", "host": host} | (
+        {"vlan": vlan} if vlan else {}
+    )
+    return json.dumps(head | ends | {"flow": flow, "tcp": {"tcp_flags_ts": "02"}}) + "\n"
 
 
 def scored(out, *arguments):
@@ -27,6 +52,11 @@ def scored(out, *arguments):
     ("path", "folder"),
     [
         ("/nsm/east/2027-01-02/conn.09:00:00-10:00:00.log.gz", "/nsm/east"),
+        ("/nsm/east/2027-1-2/09/conn.log", "/nsm/east"),
+        ("/nsm/east/02.01.2027", "/nsm/east"),
+        ("/nsm/east/2027-W01", "/nsm/east"),
+        ("/nsm/vlan/10/2027-01-02", "/nsm/vlan/10"),
+        ("/nsm/archive/2/conn.log", "/nsm/2"),
         ("/nsm/east/current", "/nsm/east"),
         ("/nsm/2027/01/02/east/eve.json", "/nsm/east"),
         ("/nsm/east-20270102/day3/conn.log", "/nsm/east"),
@@ -72,33 +102,55 @@ def test_one_address_in_two_places_of_a_log_is_two_hosts(tmp_path, form, column,
 
 @pytest.mark.parametrize(("host", "name"), [("east", " east"), ({"name": "a shipper's"}, "")])
 def test_eve_names_its_sensor_and_its_vlans(tmp_path, host, name):
-    def record(port, vlan):
-        at = f"2026-01-01T00:00:00.{port:06}+0000"
-        flow = {
-            "pkts_toserver": 1,
-            "bytes_toserver": 66,
-            "pkts_toclient": 0,
-            "bytes_toclient": 0,
-            "start": at,
-            "end": at,
-        }
-        ends = {
-            "src_ip": "10.0.0.1",
-            "src_port": 40000,
-            "dest_ip": "10.0.0.2",
-            "dest_port": port,
-            "proto": "TCP",
-        }
-        head = {"timestamp": at, "flow_id": port, "event_type": "flow", "host": host} | (
-            {"vlan": vlan} if vlan else {}
-        )
-        return json.dumps(head | ends | {"flow": flow, "tcp": {"tcp_flags_ts": "02"}}) + "\n"
-
     log = save(
-        tmp_path / "eve.json", "".join(record(n, v) for n in range(1, 60) for v in ([], [7], [7, 300]))
+        tmp_path / "eve.json",
+        "".join(eve_record(n, v, host) for n in range(1, 60) for v in ([], [7], [7, 300])),
     )
     names = sorted(alert["sensor"] for alert in scored(tmp_path, log))
     assert names == [HERE + name + vlan for vlan in ("", " VLAN 7", " VLAN 7.300")]
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "names"),
+    [
+        ("vlan", [10, "10", 10.0, None], ["VLAN 10"] * 3 + [None]),
+        ("_system_name", [None, "east", 7, {"id": 1}], [None, "east", "7", None]),
+        ("sensor", [[1], "", "nan", "Zürich"], [None, None, None, "Zürich"]),
+    ],
+)
+def test_no_odd_value_in_a_sensors_column_costs_a_row(tmp_path, key, values, names):
+    records = (row(n) | {key: value} for n, value in enumerate(values))
+    text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    [flows] = read_logs([save(tmp_path / "conn.json", text)], Reading())
+    assert [flows.segments.get(segment) for segment in flows.records["segment"].tolist()] == names
+
+
+def test_nor_does_another_encoding_or_an_object_in_a_table(tmp_path):
+    save(tmp_path / "conn.csv", csv(scan(sensor="Zürich")).encode("latin-1"))
+    pd.DataFrame(scan(sensor={"id": 1})).to_parquet(tmp_path / "conn.parquet")
+    names = [scored(tmp_path / "out", tmp_path / name)[0]["sensor"] for name in ("conn.csv", "conn.parquet")]
+    assert names == [f"{HERE} Z\ufffdrich", HERE]
+
+
+@pytest.mark.parametrize("name", ["eve.json", "conn.parquet"])
+def test_a_state_scores_each_flow_once_in_any_form(tmp_path, name):
+    """EVE's flows are sorted as they are read, so those that come later may go first."""
+    log, uids = tmp_path / name, []
+    for count in (20, 40, 40):
+        if name == "eve.json":
+            save(log, "".join(eve_record(port) for port in range(40, 40 - count, -1)))
+        else:
+            pd.DataFrame(scan(40)).to_parquet(log)
+        scored(tmp_path / "out", log, "--state", tmp_path / "state", "--scores", tmp_path / "s.csv")
+        uids += list(pd.read_csv(tmp_path / "s.csv")["uid"])
+    assert len(uids) == len(set(uids)) == 40
+
+
+def test_calibrate_counts_each_sensors_alerts(tmp_path):
+    for name in ("east", "west"):
+        save(tmp_path / f"logs/{name}/conn.log", tsv(scan()))
+    done = cli("calibrate", tmp_path / "logs", "--alerts-per-day", 1000, "--out", tmp_path / "model")
+    assert [line.split()[1:3] for line in done.stdout.splitlines() if "current" in line] == [["2", "288.0"]]
 
 
 def test_two_sensors_seven_hours_apart_in_one_log_hide_nothing(tmp_path):

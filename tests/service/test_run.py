@@ -1,6 +1,7 @@
 """`nidplug run`, among the things that happen around a service."""
 
 import fcntl
+import gzip
 import json
 import os
 import shutil
@@ -8,6 +9,8 @@ import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, replace
+
+import pytest
 
 from nidplug.link import broker
 from nidplug.service.build import build
@@ -42,11 +45,14 @@ def test_standard_input_is_followed_until_it_ends(tmp_path):
     assert [alert["flows"] for alert in alerts_in(tmp_path)] == [59]
 
 
-def test_standard_input_that_is_no_log_is_refused():
-    done = subprocess.run(
-        [*NIDPLUG, "run", "--watch", "-"], input="junk\n" * 50, capture_output=True, text=True
-    )
-    assert (done.returncode, "no header" in done.stderr) == (2, True)
+@pytest.mark.parametrize(
+    ("data", "why"),
+    [(b"junk\n" * 50, b"no header"), (gzip.compress(b"a\n", mtime=0), b"zcat")],
+    ids=["junk", "gzip"],
+)
+def test_standard_input_that_is_no_log_is_refused(data, why):
+    done = subprocess.run([*NIDPLUG, "run", "--watch", "-"], input=data, capture_output=True)
+    assert (done.returncode, why in done.stderr) == (2, True)
 
 
 def test_a_terminal_that_takes_nothing_stops_neither_the_outputs_nor_sigterm(tmp_path):

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from nidplug.base.compression import is_compressed
+from nidplug.errors import InputError
 from nidplug.service.intakes.intake import Intake
 from nidplug.service.sensors import Sensors
 from nidplug.sources.follow.feed import IDLE_SECONDS, Feed
@@ -39,6 +41,10 @@ class Pipe(Intake):
         while not self.ended and len(data) < BLOCK_BYTES and select.select([0], [], [], 0)[0]:
             data += (piece := os.read(0, BLOCK_BYTES))
             self.ended = not piece
+        if is_compressed(data) and self._feed.lines.number == 1:
+            raise InputError(
+                f"{_NAME} is compressed, and only text can be followed: pipe it through zcat or zstdcat"
+            )
         if data:
             self._sensors.score(self._sensor, self._feed.take(bytes(data)))
         self.ended |= self._feed.refused

@@ -1,18 +1,14 @@
 """One log that may still grow. It is known by its first row, whether renamed, copied or compressed."""
 
-import hashlib
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from nidplug.flows import Flows
 from nidplug.sources.follow.feed import Feed
-from nidplug.sources.logs.blocks import BLOCK_BYTES
+from nidplug.sources.logs.blocks import BLOCK_BYTES, ROW, identity_of
 
-_FIRST_ROW = re.compile(rb"^[^#\n][^\n]*\n", re.MULTILINE)
-_HAS_DIGITS = re.compile(rb"\d[.:]\d")
 _OVERLAP = 256
 
 
@@ -36,9 +32,8 @@ def identify(stream: io.BufferedReader) -> tuple[str, int] | None:
     if not start:
         return None
     hole += len(start) - len(text)
-    text += read_some(stream, 1 << 20 if not _FIRST_ROW.search(text) else 1 << 12)
-    end = next((row.end() for row in _FIRST_ROW.finditer(text) if _HAS_DIGITS.search(row[0])), None)
-    return None if end is None else (hashlib.sha256(text[:end]).hexdigest()[:24], hole)
+    text += read_some(stream, 1 << 20 if not ROW.search(text) else 1 << 12)
+    return (identity, hole) if (identity := identity_of(text)) else None
 
 
 @dataclass

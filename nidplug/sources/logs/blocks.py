@@ -1,6 +1,8 @@
 """Cuts a log, plain or compressed, into blocks of whole lines."""
 
+import hashlib
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -16,6 +18,14 @@ BLOCK_BYTES = 3 << 19  # larger is a little quicker, but several are in memory a
 POOL = pa.system_memory_pool()  # Arrow's own keeps what each thread has freed
 MAX_LINE_BYTES = 1 << 20
 BOM = b"\xef\xbb\xbf"
+ROW = re.compile(rb"^[^#\n][^\n]*\n", re.MULTILINE)
+_HAS_DIGITS = re.compile(rb"\d[.:]\d")
+
+
+def identity_of(start: bytes) -> str | None:
+    """A log is known by its text up to its first row, whether it has grown or been renamed. None if it has no row."""
+    end = next((row.end() for row in ROW.finditer(start) if _HAS_DIGITS.search(row[0])), None)
+    return None if end is None else hashlib.sha256(start[:end]).hexdigest()[:24]
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,8 @@ class DelimitedParser(Parser):
         types = {name: columns.TYPES[name] for name in self._names if name in columns.TYPES}
         if self.reading.details:
             types |= {name: columns.DETAILS[name] for name in self._names if name in columns.DETAILS}
+        places = [name for name in segments.COLUMNS if name in types]
+        types |= dict.fromkeys(places, pa.binary())
         cells = first.split(separator)
         time = "".join(cells[self._names.index("ts") :][:1]).strip('" ')
         if block.lines == 1 and columns.canonical(time) == "ts":
@@ -148,6 +150,8 @@ class DelimitedParser(Parser):
             raise BadLines("the line holds a carriage return or an unclosed quote")
         if table["ts"].type == pa.timestamp("ns"):  # zeek-cut -u and ZAT write UTC without saying so
             table = table.set_column(list(types).index("ts"), "ts", table["ts"].cast(columns.ISO_TIME))
+        for name in places:
+            table = table.set_column(list(types).index(name), name, segments.as_text(table[name]))
         if table["uid"].null_count and block.lines > 1:
             raise BadLines  # narrows down to the line, which may be an empty row
         return table, range(block.first_line, block.first_line + block.lines)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from nidplug.base.arrays import codes_of, from_numpy, strings, to_numpy
 from nidplug.flows import ICMP, ICMP6, PROTOCOLS, STATES, TCP, UDP, UNKNOWN_TRANSPORT, Flows, joined
+from nidplug.sources.logs import segments
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.columns import ISO_TIME, LABELS
-from nidplug.sources.logs.json_lines import JsonParser, first_record, read_json, select_lines
+from nidplug.sources.logs.json_lines import JsonParser, first_record, read_with_optional, select_lines
 from nidplug.sources.logs.parser import BadLines
 from nidplug.sources.reading import Reading
 
@@ -191,17 +192,15 @@ class EveParser(JsonParser):
     def _read(self, block: Block) -> pa.Table:
         record = first_record(block)
         labels = {name: pa.string() for name in LABELS if self.reading.details and name in record}
-        # Suricata's sensor-name. Shippers put an object of their own under the same key.
-        host = {"host": pa.string()} if isinstance(record.get("host", ""), str) else {}
-        read = read_json(block, _FIELDS | labels | host).flatten()
+        read, optional = read_with_optional(block, _FIELDS | labels, {"host": pa.binary()})  # its sensor-name
+        read = read.flatten()
         eve = {name: pa.concat_arrays(read[name].chunks) for name in read.column_names}
         tags = np.diff(to_numpy(eve["vlan"].offsets, np.int32))
         _face_the_server(eve)
         columns = _as_conn(eve, _ETHERNET + 4 * tags) | {name: eve[name] for name in ("timestamp", *labels)}
         for depth, name in enumerate(("vlan", "inner_vlan")):
-            columns[name] = _tags_at(eve["vlan"], depth)
-        if host:
-            columns["sensor"] = eve["host"]
+            columns[name] = segments.as_text(_tags_at(eve["vlan"], depth))
+        columns["sensor"] = optional["host"]
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def feed(self, block: Block) -> Iterator[Flows]:

@@ -22,6 +22,9 @@ _CONN_MARKS = r'"(conn_state|orig_ip_bytes)"\s*:|"(_path|@stream)"\s*:\s*"conn"'
 _OTHER_PATH = r'"(_path|@stream)"\s*:\s*"(open_conn|conn_long)"'
 # Zeek leaves out what is unset, but never these. Without them every flow would look unanswered.
 _ALWAYS_COUNTED = ("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
+_SEGMENT_KEYS = dict.fromkeys(segments.SENSOR_KEYS, pa.binary()) | dict.fromkeys(
+    ("vlan", "inner_vlan"), pa.float64()
+)
 _OBJECT = r"^\s*(\{.*\})?\s*$"
 
 
@@ -53,27 +56,44 @@ def read_json(block: Block, fields: dict[str, pa.DataType]) -> pa.Table:
     return table
 
 
-def segment_types(
-    record: dict[str, Any], spelt: dict[str, str], usual: dict[str, pa.DataType]
-) -> dict[str, pa.DataType]:
-    """As this record has them, or else as is `usual`. An object or a list under such a key means something else."""
-    kinds = {str: pa.string(), int: pa.float64(), float: pa.float64()}
-    values = {name: record.get(spelt.get(name, name)) for name in segments.COLUMNS}
-    types = {
-        name: usual.get(name) if value is None else kinds.get(type(value)) for name, value in values.items()
-    }
-    return {name: kind for name, kind in types.items() if kind is not None}
+def _lines(block: Block) -> pa.Array:
+    ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n")) + 1
+    offsets = np.concatenate([[0], ends]).astype(np.int32)
+    return pa.Array.from_buffers(
+        pa.binary(), block.lines, [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
+    )
+
+
+def _plain_values(block: Block, key: str) -> pa.Array:
+    """The text or number that follows this key in each line."""
+    import pyarrow.compute as pc
+
+    found = pc.extract_regex(
+        _lines(block), rf'[{{,]\s*"{key}"\s*:\s*(?:"(?P<text>[^"]*)"|(?P<number>[\d.]+))'
+    )
+    return pc.binary_join_element_wise(*found.flatten(), b"")
+
+
+def read_with_optional(
+    block: Block, fields: dict[str, pa.DataType], optional: dict[str, pa.DataType]
+) -> tuple[pa.Table, dict[str, pa.Array]]:
+    """The fields, and the `optional` ones as text. Where those lack their usual types, they are searched for."""
+    try:
+        table = read_json(block, fields | optional)
+    except pa.ArrowInvalid as error:
+        if not any(f"Column(/{key})" in str(error) for key in optional):
+            raise
+        return read_json(block, fields), {
+            key: segments.as_text(_plain_values(block, key)) for key in optional
+        }
+    return table.select(list(fields)), {key: segments.as_text(table[key]) for key in optional}
 
 
 def select_lines(block: Block, wanted: str, unwanted: str | None = None) -> tuple[Block, list[int], int]:
     """The lines that match `wanted`, their numbers, and the count of other records."""
     import pyarrow.compute as pc  # slow to import, and only mixed streams need it
 
-    ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n")) + 1
-    offsets = np.concatenate([[0], ends]).astype(np.int32)
-    lines = pa.Array.from_buffers(
-        pa.binary(), block.lines, [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
-    )
+    lines = _lines(block)
     keep = pc.match_substring_regex(lines, wanted)
     if unwanted:
         keep = pc.and_not(keep, pc.match_substring_regex(lines, unwanted))
@@ -115,21 +135,24 @@ class JsonParser(Parser):
         spelt = {columns.canonical(key): key for key in record if key.isascii()}
         if lacking := [name for name in _ALWAYS_COUNTED if name not in spelt]:
             raise BadLines(f"the record lacks {', '.join(lacking)}")
-        types = dict(columns.TYPES)
+        types = {name: kind for name, kind in columns.TYPES.items() if name not in segments.COLUMNS}
         if isinstance(record.get("ts"), str):
             types["ts"] = columns.ISO_TIME
-        types = {name: kind for name, kind in types.items() if name not in segments.COLUMNS}
-        types |= segment_types(record, spelt, usual={"vlan": pa.float64(), "inner_vlan": pa.float64()})
         if self.reading.details:
             types |= columns.DETAILS
             spelt.setdefault("detailed_label", "detailedlabel")
             kinds = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
             for name in columns.LABELS:
                 types[name] = kinds.get(type(record.get(spelt.get(name, name))), pa.string())
-        table = read_json(block, {spelt.get(name, name): kind for name, kind in types.items()})
+        fields = {spelt.get(name, name): kind for name, kind in types.items()}
+        table, places = read_with_optional(block, fields, _SEGMENT_KEYS)
         table = table.rename_columns(list(types))
         if block.lines > 1 and any(table[name].null_count for name in ("id.orig_h", *_ALWAYS_COUNTED)):
             raise BadLines
+        sensors = [places.pop(key) for key in segments.SENSOR_KEYS]
+        places["sensor"] = min(sensors, key=lambda column: column.null_count)
+        for name, column in places.items():
+            table = table.append_column(name, column)
         return table
 
     def finish(self) -> Iterator[Flows]:

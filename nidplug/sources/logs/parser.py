@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -25,7 +26,9 @@ class Parser(ABC):
 
     def __init__(self, name: str, reading: Reading) -> None:
         self.name, self.reading = name, reading
-        self.flows = self.bad_rows = 0
+        self.flows = self.bad_rows = self.last_line = 0
+        self.scored_lines = 0
+        """Rows up to this line are passed over, since an earlier run has scored them."""
 
     @abstractmethod
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
@@ -71,18 +74,26 @@ class Parser(ABC):
         if not parts:
             return
         lines = parts[0][1] if len(parts) == 1 else [line for _, lines in parts for line in lines]
+        table = pa.concat_tables([table for table, _ in parts])
+        if known := bisect_right(lines, self.scored_lines):
+            self.reading.repeated += known
+            table, lines = table[known:], lines[known:]
+        if not lines:
+            return
+
+        self.last_line = lines[-1]
 
         def reject(row: int, reason: str) -> None:
             self.flows -= 1
             self.skip(lines[row], reason)
 
-        table = pa.concat_tables([table for table, _ in parts])
         if batch := to_flows(table, reject, self.reading.details or self.keeps_table):
             yield batch
 
     def skip(self, line: int, reason: str) -> None:
         self.bad_rows += 1
-        self.reading.skip(f"{self.name}:{line}", reason)
+        if line > self.scored_lines:
+            self.reading.skip(f"{self.name}:{line}", reason)
         if self.bad_rows >= GIVE_UP_AFTER and not self.flows:
             raise InputError(f"{self.name}:{line}: gave up, since no row so far is a flow")
 

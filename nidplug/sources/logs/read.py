@@ -11,13 +11,15 @@ from typing import cast
 from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs.blocks import Block, read_blocks
+from nidplug.sources.logs.blocks import Block, identity_of, read_blocks
 from nidplug.sources.logs.delimited import DelimitedParser
 from nidplug.sources.logs.json_lines import JsonParser
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.stdin import STDIN, StandardInput
 from nidplug.sources.reading import Reading
 
+Scored = dict[str, int]
+"""By the identity of each log, the last line of it that has been scored."""
 SAMPLE = Path(__file__).parents[2] / "demo.conn.log.gz"
 # conn.log, conn.09:00:00-10:00:00.log.gz and site.conn.log, but not conn-summary or open_conn.
 _FLOW_LOG = re.compile(r"(^|[.-]|^json_streaming_)conn(\.|[-_]+\d|$)", re.IGNORECASE)
@@ -122,7 +124,7 @@ def refuse_other_kinds(stream: io.BufferedReader, name: str, but: bytes | None =
         raise InputError(f"{name} is binary data (a tar archive, perhaps), not a conn log")
 
 
-def read_log(path: Path, reading: Reading) -> Iterator[Flows]:
+def read_log(path: Path, reading: Reading, scored: Scored | None = None) -> Iterator[Flows]:
     name = "standard input" if path == STDIN else str(path)
     try:
         opened = io.BufferedReader(StandardInput()) if path == STDIN else path.open("rb")
@@ -130,53 +132,60 @@ def read_log(path: Path, reading: Reading) -> Iterator[Flows]:
         raise InputError(f"{name}: {error.strerror}") from error
     with opened as raw:
         before = reading.bytes_read
-        for flows in _read_stream(cast(io.BufferedReader, raw), name, reading):
+        for flows in _read_stream(cast(io.BufferedReader, raw), name, reading, scored):
             reading.bytes_read = before + raw.tell() if raw.seekable() else before
             yield flows
 
 
-def _read_stream(raw: io.BufferedReader, name: str, reading: Reading) -> Iterator[Flows]:
+def _read_stream(
+    raw: io.BufferedReader, name: str, reading: Reading, scored: Scored | None
+) -> Iterator[Flows]:
     stream = decompressed(raw)
     refuse_other_kinds(stream, name, but=_PARQUET)
     if stream.peek(4).startswith(_PARQUET):
-        from nidplug.sources.logs.tables import read_parquet  # slow to import
-
-        yield from read_parquet(stream, name, reading)
+        yield from _read_table(stream, name, reading, scored)
         return
-    parser = None
+    parser, identity = None, None
     for block in read_blocks(stream, name, reading):
         if block.data and not block.data.isspace():
-            parser = parser or parser_for(block, name, reading)
+            if parser is None:
+                parser = parser_for(block, name, reading)
+                if scored is not None and (identity := identity_of(block.data)):
+                    parser.scored_lines = scored.get(identity, 0)
             yield from parser.feed(block)
+            if scored is not None and identity:
+                scored[identity] = max(parser.scored_lines, parser.last_line)
     if parser:
         yield from parser.finish()
 
 
-def _not_yet_scored(batches: Iterable[Flows], scored: dict[str, int], reading: Reading) -> Iterator[Flows]:
-    """A log is known by its first flow, so it may have grown, or been renamed or compressed."""
-    identity, passed = None, 0
-    for flows in batches:
-        if identity is None:
-            first = flows.records[0]
-            identity = hashlib.sha256(f"{first['ts']:.6f} {flows.uids[0]}".encode()).hexdigest()[:16]
-        known = min(max(scored.get(identity, 0) - passed, 0), len(flows))
-        passed += len(flows)
-        scored[identity] = max(scored.get(identity, 0), passed)
-        reading.repeated += known
-        yield flows.cut(known, len(flows))
+def _read_table(
+    stream: io.BufferedReader, name: str, reading: Reading, scored: Scored | None
+) -> Iterator[Flows]:
+    from nidplug.sources.logs.tables import read_parquet  # slow to import
+
+    if scored is not None and stream.seekable():  # Parquet doesn't grow, so all of it is its identity
+        identity = hashlib.file_digest(stream, "sha256").hexdigest()[:24]
+        if identity in scored:
+            reading.repeated += scored[identity]
+            return
+        for flows in read_parquet(stream, name, reading):
+            scored[identity] = scored.get(identity, 0) + len(flows)
+            yield flows
+    else:
+        yield from read_parquet(stream, name, reading)
 
 
-def read_logs(paths: list[Path], reading: Reading, scored: dict[str, int] | None = None) -> Iterator[Flows]:
+def read_logs(paths: list[Path], reading: Reading, scored: Scored | None = None) -> Iterator[Flows]:
     """One stream from many logs. One unusable file among good ones is named and skipped.
 
-    `scored` says how many flows of each log to pass over, and is brought up to date.
+    What is in `scored` is passed over, and it is brought up to date.
     """
     refusals: list[InputError] = []
     read_any = False
     for path in paths:
         try:
-            batches = read_log(path, reading)
-            for batch in batches if scored is None else _not_yet_scored(batches, scored, reading):
+            for batch in read_log(path, reading, scored):
                 read_any = True
                 yield batch
         except InputError as error:

@@ -3,18 +3,32 @@
 import os
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from nidplug.base.text import printable
 from nidplug.sources.logs.stdin import STDIN
 
-_DATE = re.compile(r"[-_. =]?(?<!\d)(19|20)\d\d([-_.]?[01]\d)([-_.]?[0-3]\d([-_.T:]?\d\d){0,3})?(?!\d)")
+_YEAR = r"(19|20)\d\d"
+_DATE = re.compile(
+    rf"[-_. =]?(?<!\d)({_YEAR}([-_.]?W\d\d|([-_.]\d\d?){{1,2}}|[01]\d([0-3]\d)?)([-_.T:]?\d\d){{0,3}}"
+    rf"|\d\d?[-_.]\d\d?[-_.]{_YEAR})(?!\d)"
+)
 _TIME_WORD = re.compile(
-    r"|\d+|current|archives?|today|yesterday|date|dt|(year|month|week|day|hour)[-_= ]?\d+"
+    r"current|archives?|today|yesterday|date|dt|(year|month|week|day|hour)[-_= ]?\d+"
     r"|(mon|tues|wednes|thurs|fri|satur|sun)day",
     re.IGNORECASE,
 )
+
+
+def _undated(parts: Iterable[str]) -> Iterator[str]:
+    """A bare number is a month, day or hour only below a date. Elsewhere it may number the sensor."""
+    below_date = False
+    for part in parts:
+        name = _DATE.sub("", part)
+        below_date = bool(re.fullmatch(rf"|{_YEAR}", name) or (below_date and re.fullmatch(r"\d\d?", name)))
+        if not (below_date or _TIME_WORD.fullmatch(name)):
+            yield name
 
 
 def folder_of(path: Path) -> str:
@@ -23,8 +37,7 @@ def folder_of(path: Path) -> str:
         return ""
     is_folder = os.path.isdir(path) or not (os.path.exists(path) or path.suffix)
     folder = Path(os.path.normpath((path if is_folder else path.parent).absolute()))
-    undated = (_DATE.sub("", part) for part in folder.parts)
-    return printable(str(Path(*(part for part in undated if not _TIME_WORD.fullmatch(part)))))
+    return printable(str(Path(*_undated(folder.parts))))
 
 
 def by_sensor(logs: Iterable[Path]) -> dict[str, list[Path]]:

@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns
+from nidplug.sources.logs import columns, segments
 from nidplug.sources.reading import Reading
 
 _ROWS = 1 << 15
@@ -33,6 +33,8 @@ def _from_text(text: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.Chunke
 
 
 def _converted(column: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.ChunkedArray:
+    if name in segments.COLUMNS:
+        return pa.chunked_array([segments.as_text(column)])
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     given = column.type

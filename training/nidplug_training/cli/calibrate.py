@@ -16,6 +16,7 @@ from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, Model
 from nidplug.settings import Settings
 from nidplug.sources.logs.read import find_logs, read_logs
+from nidplug.sources.logs.sensors import by_sensor
 from nidplug.sources.reading import Reading
 from nidplug_training import staging
 from nidplug_training.judging.calibrate import alert_rates
@@ -43,7 +44,8 @@ def command(
         model = target  # not the built-in one, which would displace it
     loaded = Model.load(model)
     policy, reading = Policy.of(settings, loaded.classes), Reading(loaded.needs_details)
-    rates = alert_rates(Scorer.of(loaded, settings), [read_logs(find_logs(inputs), reading)], policy)
+    streams = [read_logs(logs, reading) for logs in by_sensor(find_logs(inputs)).values()]
+    rates = alert_rates(Scorer.of(loaded, settings), streams, policy)
     if not rates.days:
         raise InputError("the logs hold no flows")
     if rates.days < 1:

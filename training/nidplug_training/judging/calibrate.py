@@ -12,6 +12,7 @@ from nidplug.alerts.incidents import Incidents
 from nidplug.alerts.policy import Policy
 from nidplug.counts import Counts
 from nidplug.detector import Detector, Step
+from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 from nidplug.judges.scorer import Scorer
 
@@ -59,20 +60,20 @@ class _EachThreshold:
             self._alerts[threshold] += sum(alert.is_new for alert in raised)
         return []
 
-    def advance(self, clock: float) -> list[Alert]:
+    def advance(self, clock: Clock) -> list[Alert]:
         for incidents in self._incidents.values():
             incidents.advance(clock)
         return []
 
 
 def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Policy) -> AlertRates:
-    """Scores the flows once, at the lowest threshold."""
+    """Scores the flows once, at the lowest threshold. Sensors that saw the same hour count it once."""
     scorer = copy.copy(scorer)
     # The screen may settle clear benign flows only: high thresholds need the GLT's own scores.
     band = (scorer.model.screen_band[0], 1.0)
     thresholds = sorted({*THRESHOLDS, scorer.model.threshold})
     scorer.model = replace(scorer.model, threshold=thresholds[0], screen_band=band)
-    alerts, slots = dict.fromkeys(thresholds, 0), 0
+    alerts = dict.fromkeys(thresholds, 0)
     active: set[float] = set()
 
     def note_slots(step: Step) -> None:
@@ -81,6 +82,4 @@ def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Poli
 
     for stream in streams:
         Detector(scorer, _EachThreshold(policy, alerts)).run(stream, note_slots, threaded=True)
-        slots += len(active)
-        active.clear()
-    return AlertRates(alerts, slots * _SLOT_SECONDS / 86400)
+    return AlertRates(alerts, len(active) * _SLOT_SECONDS / 86400)
