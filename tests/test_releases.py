@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -11,8 +12,9 @@ from nidplug.alerts.policy import Policy
 from nidplug.cli import run
 from nidplug.sensor import Sensor
 from nidplug.service.state.checkpoint import Checkpoint
+from nidplug.sinks.remote.spool import Spool
 from tests.service.test_link import BATCHES, linked
-from tests.support.logs import flows_of, scan, tsv
+from tests.support.logs import beacon, flows_of, scan, tsv
 from tests.support.program import alerts_in, cli, wait_until, zeek_rows
 from tests.support.siem import http_server
 
@@ -75,14 +77,29 @@ def test_a_killed_service_goes_on_from_its_checkpoint_journal_and_spool(release)
     assert len({row["uid"] for row in zeek_rows(out / "notice.log")}) == 4
 
 
-@pytest.mark.parametrize("name", ["checkpoint-1.tar.gz"])
 @pytest.mark.parametrize("vlan", [None, 20])
-def test_a_checkpoint_of_a_followed_log_opens_whole(scorer, tmp_path, name, vlan):
-    """Each was written with the first 30 flows of `scan()` behind it."""
-    checkpoint, sensor = Checkpoint(unpacked(name, tmp_path)), Sensor(scorer, Policy())
+def test_a_checkpoint_of_a_followed_log_opens_whole(scorer, tmp_path, vlan):
+    """It was written with the first 30 flows of `scan()` behind it."""
+    checkpoint, sensor = Checkpoint(unpacked("checkpoint-1.tar.gz", tmp_path)), Sensor(scorer, Policy())
     [(key, position)] = checkpoint.positions.items()
     checkpoint.keep(key, sensor.parts)
     assert [log["offset"] for log in position["logs"].values()] == [len(tsv(scan(30)))]
     [alert] = sensor.score_all([flows_of(scan(60, vlan=vlan)[30:], tmp_path)])
     assert (alert.is_new, alert.uids[0]) == (False, "C1")
     assert alert.flows == alert.evidence["ports"] >= 57
+
+
+def test_a_checkpoint_and_a_spool_of_format_2_open_whole(scorer, tmp_path, warnings):
+    """They were written after a host had called two control servers, and the first 30 flows of `scan()`."""
+    folder, sensor = unpacked("state-2.tar.gz", tmp_path / "state"), Sensor(scorer, Policy(), "east")
+    Checkpoint(folder).keep("watch /var/log/zeek/conn.log", sensor.parts)
+    control, scanning = sensor.score_all([flows_of(scan(60)[30:] + beacon(30, -700)[24:], tmp_path)])
+    assert [control.id, scanning.id] == [alert["id"] for alert in alerts_in(folder)]
+    assert (scanning.evidence["ports"], control.evidence["period_seconds"]) == (59, pytest.approx(30, 0.01))
+    assert [peer.dst for peer in control.peers] == ["203.0.113.9", "198.51.100.77"]
+    with closing(Spool(folder, 100)) as spool:
+        waiting = list(spool.oldest("webhook", 100).values())
+    assert [peer.dst for alert in waiting for peer in alert.new_peers] == ["198.51.100.77"]
+    last = {alert.id: json.loads(json.dumps(alert.to_json())) for alert in waiting}
+    assert all(last[then["id"]].items() >= then.items() for then in alerts_in(folder))
+    assert warnings == []

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -108,4 +109,6 @@ class _LazyGroup(click.Group):
 def main() -> None:
     """A machine-learning intrusion detector for Zeek and Suricata sensors."""
     show_progress()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names from logs may be beyond the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)

@@ -27,7 +27,8 @@ def archive(log, folder):
 def score(sensors, out, *options):
     done = cli("score", *sensors, "--out", out, *options)
     assert done.exit_code == 0, done.stderr
-    return alerts_in(out), done.stderr
+    # Scored alone, a sensor's name lacks its folder.
+    return [alert | {"sensor": None} for alert in alerts_in(out)], done.stderr
 
 
 def alike(one, other):

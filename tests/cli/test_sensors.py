@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -186,3 +187,11 @@ def test_ctrl_c_on_standard_input_gives_the_alerts_so_far(number):
         run.send_signal(number)
         assert run.wait(60) == 0, run.stderr.read()
         assert "about 59 ports" in run.stdout.read()
+
+
+def test_a_sensors_name_prints_in_any_locale(tmp_path):
+    log = save(tmp_path / "conn.log", tsv(scan(sensor="Zürich") + scan(sensor="Bern")))
+    done = subprocess.run(
+        [*NIDPLUG, "score", log], env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True
+    )
+    assert (done.returncode, rb"Z\xfcrich:" in done.stdout) == (0, True)
