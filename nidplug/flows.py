@@ -94,7 +94,9 @@ Record = Any
 def service_kind(service: str) -> int:
     """The kind of Zeek's comma-separated `service`. A leading dash marks an analyzer that gave up."""
     names = {name for name in service.lower().split(",") if name and name[0] not in "-("}
-    return next((kind for kind, known in _SERVICE_KINDS if names & known), OTHER_SERVICE * bool(names))
+    return next(
+        (kind for kind, known in _SERVICE_KINDS if names & known), OTHER_SERVICE if names else UNIDENTIFIED
+    )
 
 
 @dataclass(frozen=True)

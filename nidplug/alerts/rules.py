@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
@@ -89,9 +89,7 @@ def _moment(value: Any, is_end: bool) -> float:
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, date):
-        return datetime.combine(value, time(), UTC).timestamp() + is_end * (
-            timedelta(1).total_seconds() - 1e-6
-        )
+        return datetime.combine(value, time.max if is_end else time.min, UTC).timestamp()
     return float(value)
 
 

@@ -75,8 +75,8 @@ def _roll(
                 entry["burst"] *= math.exp(np.float32(-min(elapsed / _BURST_SECONDS, 30)))
                 kept = math.exp(np.float32(-elapsed / _RECENT_SECONDS))
                 entry["recent"] *= kept
-                entry["novel"] = _settled(entry["novel"] * kept)
-                entry["novel_failed"] = _settled(entry["novel_failed"] * kept)
+                entry["novel"] = _flushed(entry["novel"] * kept)
+                entry["novel_failed"] = _flushed(entry["novel_failed"] * kept)
             gap_ms = abs(starts[row] - entry["start"]) * 1000
             log_gap = math.log(np.float32(1 + gap_ms))
             weight = 1 / min(entry["flows"], _LATEST_FLOWS)
@@ -108,14 +108,14 @@ def _roll(
 
 
 @kernel
-def _settled(value: float) -> float:
+def _flushed(value: float) -> float:
     """Zero, once a fading value no longer matters: denormal numbers are many times slower."""
     return value if value > 1e-9 else 0.0
 
 
 @kernel
 def _toward(average: float, value: float, weight: float) -> float:
-    return _settled(average + (value - average) * weight)
+    return _flushed(average + (value - average) * weight)
 
 
 class Facts(NamedTuple):

@@ -12,7 +12,7 @@ from nidplug.features.stream import Features
 from nidplug.features.windows import Windows
 from nidplug.flows import Flows
 from nidplug.judges.budget import Budget
-from nidplug.judges.scorer import Scorer, Verdicts, decide, unsettled
+from nidplug.judges.scorer import Scorer, Verdicts, decide, unclear
 
 
 class FlowJudge:
@@ -35,10 +35,10 @@ class FlowJudge:
         rows = model.scaling.apply(features.inputs)
         if scorer.screens:
             probabilities = scorer.screen.run(rows)
-            wanted = unsettled(probabilities, model.screen_band, model.threshold)
+            wanted = unclear(probabilities, model.screen_band, model.threshold)
             if budget:
-                unclear = np.flatnonzero(wanted)
-                shed = unclear[budget.grant(len(unclear)) :]
+                asking = np.flatnonzero(wanted)
+                shed = asking[budget.grant(len(asking)) :]
                 wanted[shed] = False
                 counts.shed += len(shed)
         else:

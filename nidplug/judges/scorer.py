@@ -48,7 +48,7 @@ def decide(probabilities: Floats, threshold: float) -> Verdicts:
     return Verdicts(scores, likeliest_attack(probabilities)[0] * (scores >= threshold))
 
 
-def unsettled(screened: Floats, band: tuple[float, float], threshold: float) -> NDArray[np.bool_]:
+def unclear(screened: Floats, band: tuple[float, float], threshold: float) -> NDArray[np.bool_]:
     """The flows that the screen passes on to the GLT."""
     low, high = min(band[0], threshold), max(band[1], threshold)
     passed: NDArray[np.bool_] = (1 - screened[:, 0] >= low) & (likeliest_attack(screened)[1] <= high)

@@ -74,7 +74,11 @@ def _sum_over_window(
     """
     groups = max(past["key"].max() if len(past) else 0, flows["key"].max()) + 1
     others = max(past["other"].max() if len(past) else 0, flows["other"].max()) + 1
-    newest, earlier, met = np.full(groups, -1), np.empty(len(past), np.int64), np.full(others, -1)
+    newest, earlier, last_counted_for = (
+        np.full(groups, -1),
+        np.empty(len(past), np.int64),
+        np.full(others, -1),
+    )
     linked = 0
     for row, flow in enumerate(flows):
         while linked < preceding[row]:
@@ -82,7 +86,7 @@ def _sum_over_window(
             linked += 1
         count = alike = distinct = same_port = 1
         syn_errors, rej_errors, at = int(flow["syn_error"]), int(flow["rej_error"]), newest[flow["key"]]
-        met[flow["other"]] = row
+        last_counted_for[flow["other"]] = row
         for _ in range(_MOST_VISITS):
             if at <= max(linked - last, -1) or count == 511:
                 break
@@ -96,8 +100,8 @@ def _sum_over_window(
             rej_errors += other["rej_error"]
             alike += other["other"] == flow["other"]
             same_port += other["src_port"] == flow["src_port"]
-            distinct += met[other["other"]] != row
-            met[other["other"]] = row
+            distinct += last_counted_for[other["other"]] != row
+            last_counted_for[other["other"]] = row
         for place, value in enumerate((count, syn_errors, rej_errors, alike, distinct, same_port)):
             out[place, row] = value
 

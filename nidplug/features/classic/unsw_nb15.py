@@ -88,11 +88,11 @@ def _state_and_ttl(
         (None, (), ()),
         ("REQ", (254,), (0,)),
     )
-    met = [
+    conditions = [
         (state == (*_STATES, None).index(name)) & np.isin(sttl, src) & np.isin(dttl, dst)
         for name, src, dst in rules
     ]
-    return np.select(met, list(range(1, 7)), 0)
+    return np.select(conditions, list(range(1, 7)), 0)
 
 
 def _extract(past: Past, records: Records, details: Records) -> Columns:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from nidplug.judges.scorer import decide, likeliest_attack, unsettled
+from nidplug.judges.scorer import decide, likeliest_attack, unclear
 from nidplug_engines.engine import Floats
 from nidplug_engines.networks.screen import screen
 from nidplug_training.data.dataset import Examples
@@ -69,6 +69,6 @@ def choose_band(
     low = missed[allowed] if len(missed) > allowed else 1.0
     high = overcalled[allowed] if len(overcalled) > allowed else 0.0
     band = float(np.clip(low, 0, _NARROWEST[0])), float(np.clip(high, _NARROWEST[1], 1))
-    passed = unsettled(screened, band, threshold)
+    passed = unclear(screened, band, threshold)
     agreed = passed | (decide(screened, threshold).classes == right)
     return band, {"passed_on": float(passed.mean()), "agreement": float(agreed.mean())}
