@@ -28,7 +28,7 @@ NOTICE_SECONDS, NOTICE_BURST = 600.0, 5
 """An incident may tell of new peers so often, and this many times at once."""
 MOST_EVENTS = 3
 _MOST_APART = 4  # open incidents of one class and host, in different stretches of time
-_MOST_STARTS = 8192
+_MOST_STARTS, _MOST_LASTING_STARTS = 512, 8192  # a long story may come from logs that overlap
 _GAP_DIGITS, _SIZE_DIGITS = 7, 8  # right to 0.4% and 0.2%
 
 Texts = tuple[NDArray[np.int32], NDArray[np.uint8]]
@@ -165,14 +165,16 @@ def _add_up(totals: Record, entry: Record, start: float, earlier: float) -> None
 
 
 @kernel
-def _note_rhythm(peer: Record, arena: Arena, start: float, size: float) -> None:
+def _note_rhythm(peer: Record, arena: Arena, start: float, size: float, most_starts: int) -> None:
     """Logs aren't in order, so the starts are kept sorted. When they are many, the older half become gaps."""
     starts, micros = peer["starts"], np.int64(start * 1e6 + 0.5).item()
     lists.insert(arena, starts, lists.place_of(arena, starts, micros), micros)
-    if starts[USED] == _MOST_STARTS:
-        starts[USED] = half = _MOST_STARTS // 2
+    if starts[USED] >= most_starts:
+        half = most_starts // 2
         for at in range(starts[START], starts[START] + half):
             lists.count_in(arena, peer["gaps"], (arena[at + 1] - arena[at]) / 1e6, _GAP_DIGITS)
+        starts[USED] -= half
+        for at in range(starts[START], starts[START] + starts[USED]):
             arena[at] = arena[at + half]
     lists.count_in(arena, peer["sizes"], np.float64(size), _SIZE_DIGITS)
 
@@ -192,7 +194,8 @@ def _count(
             1 if peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"] else -1
         )
         if not incident["spreads"]:
-            _note_rhythm(peer, arena, flow["ts"], entry["size"])
+            most_starts = _MOST_LASTING_STARTS if incident["lasts"] else _MOST_STARTS
+            _note_rhythm(peer, arena, flow["ts"], entry["size"], most_starts)
         lists.add_distinct(arena, incident["sources"], entry["source"])
         lists.add_distinct(arena, incident["hosts"], entry["host"])
         lists.add_distinct(arena, incident["ports"], entry["port"])

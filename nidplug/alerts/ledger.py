@@ -1,5 +1,7 @@
 """The tables of open incidents and their peers. They grow with the site, and know what memory they hold."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +17,9 @@ _TOTALS = [
     *((name, "i8") for name in ("flows", "failed", "to_login", "unidentified", "to_odd_port")),
     ("longest", "f4"),
 ]
+# `open` has the connections that aren't over: a digest of each uid, and its bytes so far.
+_INCIDENT_LISTS = ("uids", "sources", "hosts", "ports", "open")
+_PEER_LISTS = ("name", "gaps", "sizes", "starts")
 INCIDENT = np.dtype(
     [
         ("key", "i8"),
@@ -34,8 +39,7 @@ INCIDENT = np.dtype(
         ("segment", "u4"),
         # Its flows
         *_TOTALS,
-        *((name, *SPAN) for name in ("uids", "sources", "hosts", "ports")),
-        ("open", *SPAN),  # connections that aren't over: a digest of each uid, and its bytes so far
+        *((name, *SPAN) for name in _INCIDENT_LISTS),
         ("first_peer", "i4"),
         ("peers", "i2"),
         # What has been told
@@ -58,7 +62,7 @@ PEER = np.dtype(
         ("weight", "i8"),  # its flows, and those of the peers whose place it took
         ("port_lead", "i8"),  # how far `dst_port` leads all others
         *_TOTALS,
-        *((name, *SPAN) for name in ("name", "gaps", "sizes", "starts")),
+        *((name, *SPAN) for name in _PEER_LISTS),
         ("next", "i4"),
         ("dst_port", "u2"),
         ("proto", "u1"),
@@ -71,7 +75,7 @@ USE = np.dtype([(name, "i8") for name in ("incidents", "peers", "held", "opened"
 
 Tables = tuple[Records, NDArray[np.int32], Records, Arena, Records]
 INCIDENT_BYTES, PEER_BYTES = INCIDENT.itemsize + 16, PEER.itemsize  # the first with its share of the index
-SPARE_WORDS = 3 * MOST_OPEN
+SPARE_WORDS = 2 * MOST_OPEN + (1 << 15)
 """No finding adds more than this to the arena."""
 _LEAST_ROWS = 64
 
@@ -122,28 +126,16 @@ def enter(index: NDArray[np.int32], key: int, row: int) -> None:
 
 
 @kernel
-def _pack(
-    incidents: Records, index: NDArray[np.int32], old_peers: Records, peers: Records, old: Arena, arena: Arena
-) -> int:
+def _relink(incidents: Records, index: NDArray[np.int32], old_peers: Records, peers: Records) -> None:
     taken = 0
     for row, incident in enumerate(incidents):
         enter(index, incident["key"], row)
-        for span in (
-            incident["uids"],
-            incident["sources"],
-            incident["hosts"],
-            incident["ports"],
-            incident["open"],
-        ):
-            lists.move(old, arena, span, np.int64(span[ROOM]).item())
         at, incident["first_peer"] = incident["first_peer"], taken
         while at >= 0:
             peers[taken] = old_peers[at]
-            peer, at, taken = peers[taken], old_peers[at]["next"], taken + 1
-            peer["next"] = taken if at >= 0 else -1
-            for span in (peer["name"], peer["gaps"], peer["sizes"], peer["starts"]):
-                lists.move(old, arena, span, np.int64(span[ROOM]).item())
-    return taken
+            at = old_peers[at]["next"]
+            peers[taken]["next"] = taken + 1 if at >= 0 else -1
+            taken += 1
 
 
 def _with_room(count: int) -> int:
@@ -152,7 +144,7 @@ def _with_room(count: int) -> int:
 
 class Ledger:
     def __init__(self) -> None:
-        self.incidents, self.peers, self.arena = np.zeros(0, INCIDENT), np.zeros(0, PEER), lists.new_arena(0)
+        self.incidents, self.peers, self.arena = np.zeros(0, INCIDENT), np.zeros(0, PEER), lists.new_arena()
         self.index, self.use = np.zeros(0, np.int32), np.zeros(1, USE)
 
     @property
@@ -181,16 +173,21 @@ class Ledger:
         return rows[: _close_until(self.incidents, self.peers, self.arena, self.use, rows, until_bytes)]
 
     def pack(self) -> None:
-        """Drops what is closed, and makes room for half as much again as is left. Rows get new numbers."""
+        """Drops what is closed, and makes room in proportion to what is left. Rows get new numbers."""
         kept = np.flatnonzero(self.rows["is_open"])
         incidents = np.zeros(_with_room(len(kept)), INCIDENT)
         self.rows.take(kept, out=incidents[: len(kept)], mode="clip")
         self.incidents, self.index = incidents, np.full(2 << len(incidents).bit_length(), -1, np.int32)
-        peers = np.zeros(_with_room(int(incidents["peers"].sum())), PEER)
-        arena = lists.new_arena(_with_room(int(self.arena[HELD])) + 2 * SPARE_WORDS)
-        taken = _pack(incidents[: len(kept)], self.index, self.peers, peers, self.arena, arena)
-        self.peers, self.arena = peers, arena
+        live, taken = incidents[: len(kept)], int(incidents["peers"].sum())
+        self.peers, old_peers = np.zeros(_with_room(taken), PEER), self.peers
+        _relink(live, self.index, old_peers, self.peers)
+        spans = [live[name] for name in _INCIDENT_LISTS] + [self.peers[:taken][name] for name in _PEER_LISTS]
+        lists.compact(self.arena, spans, int(self.arena[HELD]) // 4 + 2 * SPARE_WORDS)
         self.use["incidents"], self.use["peers"] = len(kept), taken
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An unpickled array may not own its memory, and the arena must, to be resized."""
+        vars(self).update(state, arena=state["arena"].copy())
 
     def tables(self) -> dict[str, Records]:
         peers, words = self.peers[: self.use[0]["peers"]], self.arena[: self.arena[lists.END]]

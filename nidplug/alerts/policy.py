@@ -71,8 +71,10 @@ class Kinds:
 
 
 def incident_keys(labels: NDArray[Any], roles: NDArray[Any], records: Records) -> NDArray[np.int64]:
-    hosts = np.where((roles == FROM)[:, None], records["src"], records["dst"])
-    return digest(labels * len(ROLES) + roles, *hosts.T)
+    halves = (
+        np.where(roles == FROM, src, dst) for src, dst in zip(records["src"].T, records["dst"].T, strict=True)
+    )
+    return digest(labels * len(ROLES) + roles, *halves)
 
 
 @dataclass

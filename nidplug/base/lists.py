@@ -1,9 +1,10 @@
 """Many small lists of 64-bit words in one array, the arena, so that kernels can grow them.
 
 A list is a span: three numbers that its owner keeps. One that outgrows its room moves to the arena's end, and
-`move` gathers the live ones in a new arena. On them stand a distinct count, a histogram and a list of texts.
+`compact` closes the gaps. On them stand a distinct count, a histogram and a list of texts.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,8 @@ EXACT_DISTINCT = 2048
 _LOW_HALF = 0xFFFFFFFF
 
 
-def new_arena(words: int) -> Arena:
-    arena = np.zeros(_FIRST + words, np.int64)
-    arena[END] = _FIRST
-    return arena
+def new_arena() -> Arena:
+    return np.array([_FIRST, 0], np.int64)
 
 
 def words_of(arena: Arena, span: Span) -> Arena:
@@ -35,20 +34,37 @@ def words_of(arena: Arena, span: Span) -> Arena:
 
 
 @kernel
-def move(source: Arena, target: Arena, span: Span, room: int) -> None:
-    start = target[END]
-    for at in range(span[USED]):
-        target[start + at] = source[span[START] + at]
-    target[END] += room
-    target[HELD] += room
-    span[START], span[ROOM] = start, room
+def _slide(arena: Arena, spans: Span, order: NDArray[np.intp]) -> None:
+    end = _FIRST
+    for row in order:
+        for at in range(spans[row, USED]):
+            arena[end + at] = arena[spans[row, START] + at]
+        spans[row, START] = end
+        end += spans[row, ROOM]
+    arena[END] = end
+
+
+def compact(arena: Arena, columns: Sequence[Span], free_words: int) -> None:
+    """Keeps only the lists in these columns of spans, with this much room after them.
+
+    In place, since a copy would double the memory. No view of the arena may be in use.
+    """
+    spans = np.concatenate(columns)
+    _slide(arena, spans, np.argsort(spans[:, START]))
+    for column, moved in zip(columns, np.split(spans, np.cumsum(list(map(len, columns)))), strict=False):
+        column[:] = moved
+    arena.resize(arena[END] + free_words, refcheck=False)
 
 
 @inlined
 def _reserve(arena: Arena, span: Span, words: int) -> None:
     if span[USED] + words > span[ROOM]:
-        arena[HELD] -= span[ROOM]
-        move(arena, arena, span, np.int64(max(span[USED] + words, 2 * span[ROOM])).item())
+        start, room = arena[END], max(span[USED] + words, span[ROOM] * 3 // 2)
+        for at in range(span[USED]):
+            arena[start + at] = arena[span[START] + at]
+        arena[END] += room
+        arena[HELD] += room - span[ROOM]
+        span[START], span[ROOM] = start, room
 
 
 @inlined

@@ -2,6 +2,8 @@
 
 import ctypes
 
+import pyarrow as pa
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
@@ -13,6 +15,7 @@ def give_back() -> None:
 
 def keep_for_reuse() -> None:
     """Each batch frees a few megabytes that the next needs again, and fresh pages are slow to get."""
+    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own would keep a reserve beside glibc's
     if choose := getattr(ctypes.CDLL(None), "mallopt", None):
         choose(_TRIM_THRESHOLD, 16 << 20)
         choose(_MMAP_THRESHOLD, 8 << 20)

@@ -45,9 +45,10 @@ def test_every_number_is_that_of_the_flows(raised, seed, count):
         assert any(reason.startswith(f"one every {span(seen['period_seconds'])}") for reason in alert.reasons)
 
 
-def test_the_period_of_a_long_conversation_is_its_median_too(raised):
+@pytest.mark.parametrize("label", [CONTROL, "Brute_Force"])
+def test_the_period_of_a_long_conversation_is_its_median_too(raised, label):
     starts = np.random.default_rng(1).lognormal(np.log(10.6), 1, 20_000).cumsum()
-    [alert] = raised([beacon(1, start)[0] for start in starts], CONTROL)
+    [alert] = raised([beacon(1, start)[0] for start in starts], label)
     assert alert.evidence["period_seconds"] == pytest.approx(np.median(np.diff(starts)), 0.01)
     assert f"one every {span(alert.evidence['period_seconds'])}, typically" in alert.reasons
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from nidplug.alerts.policy import Policy
+from nidplug.base.memory import keep_for_reuse
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, PATH, SITE, with_settings
 from nidplug.errors import InputError, OutputError
@@ -44,6 +45,7 @@ def command(
         model = target  # not the built-in one, which would displace it
     loaded = Model.load(model)
     policy, reading = Policy.of(settings, loaded.classes), Reading(loaded.needs_details)
+    keep_for_reuse()
     streams = [read_logs(logs, reading) for logs in by_sensor(find_logs(inputs)).values()]
     rates = alert_rates(Scorer.of(loaded, settings), streams, policy)
     if not rates.days:
