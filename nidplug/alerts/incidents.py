@@ -127,9 +127,8 @@ class Incidents:
         ledger, new_peers = self._ledger, []
         incident = ledger.incidents[row]
         if most_new_peers and incident["due_peers"]:
-            new_peers = [at for at in ledger.peers_of(row) if ledger.peers["notice"][at] == DUE][
-                :most_new_peers
-            ]
+            due = [at for at in ledger.peers_of(row) if ledger.peers["notice"][at] == DUE]
+            new_peers = due[:most_new_peers]
             ledger.peers["notice"][new_peers] = TOLD
             incident["due_peers"] -= len(new_peers)
             if incident["told"]:
@@ -171,9 +170,8 @@ class Incidents:
         ledger, counts = self._ledger, self.counts
         places = np.flatnonzero(ledger.rows["is_open"])
         alerted, flows, severity = (ledger.rows[name][places] for name in ("alerted", "flows", "severity"))
-        is_lone = (flows == 1) & (
-            np.arange(len(places)) < len(places) * 0.95 - 1
-        )  # the last have had no time
+        has_had_time = np.arange(len(places)) < len(places) * 0.95 - 1
+        is_lone = (flows == 1) & has_had_time
         stage = np.where(alerted, 1, np.where(is_lone, 0, 2))
         order = np.lexsort((np.where(alerted, ledger.rows["last_ts"][places], -places), stage, severity))
         evicted = ledger.close(places[order], int(self._policy.incident_bytes * _KEPT_SHARE))

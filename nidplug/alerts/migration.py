@@ -43,11 +43,8 @@ def _count_first(ledger: Ledger, ruling: Records, flows: Records, sent: float, u
     owners, events = np.empty(1, np.int64), np.empty(MOST_EVENTS, np.int64)
     entry["sent"], entry["is_enough"] = sent, False
     texts = string_buffers(strings([uid])), string_buffers(strings([]))
-    while True:
-        if count_findings(
-            ledger.for_kernel, (ruling, entry, flows), *texts, 0, 1 << 62, False, owners, events
-        )[0]:
-            return
+    findings = ruling, entry, flows
+    while not count_findings(ledger.for_kernel, findings, *texts, 0, 1 << 62, False, owners, events)[0]:
         ledger.pack()
 
 
@@ -87,9 +84,8 @@ def _add(ledger: Ledger, kinds: Kinds, old: Record) -> None:
     # Of its ports and hosts, only an estimate of their number was kept. Stand-ins carry that on.
     for name, peak in _PEAK_OF.items():
         if old[_MANY[name]]:
-            for stand_in in digest(
-                np.arange(1, min(max(round(old["peaks"][peak]), 2), count)) + (1 << 32)
-            ).tolist():
+            estimate = min(max(round(old["peaks"][peak]), 2), count)
+            for stand_in in digest(np.arange(1, estimate) + (1 << 32)).tolist():
                 lists.add_distinct(ledger.arena, incident[name], stand_in)
     note_news(incident)
     incident["alerted"] = incident["told"] = old["reported"]

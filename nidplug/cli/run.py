@@ -1,8 +1,6 @@
 """`nidplug run`."""
 
-import signal
 import sys
-import threading
 from contextlib import ExitStack, closing
 
 import click
@@ -26,15 +24,12 @@ def command(settings: Settings) -> None:
     and sends the alerts back as notices. With --watch or --eve-socket it reads logs instead.
     Either side may start first. Stop it with Ctrl-C or SIGTERM.
     """
-    stop = threading.Event()
     with ExitStack() as stack:
         # A reader that stops reading must hold up neither the outputs nor the exit.
         terminal = stack.enter_context(closing(Unblocked(_STDOUT))) if sys.stdout else None
         if sys.stderr:
             stack.enter_context(logging_to(stack.enter_context(closing(Unblocked(_STDERR)))))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
-        service = build(settings, stack, terminal, stop)
-        service.run(stop)
+        service = build(settings, stack, terminal)
+        service.run()
     if any(isinstance(intake, Pipe) and intake.refused for intake in service.intakes):
         sys.exit(REFUSED)

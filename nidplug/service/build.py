@@ -2,6 +2,7 @@
 
 import io
 import logging
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -58,9 +59,7 @@ def _intakes(
         yield ZeekLink(sensors, checkpoint, finders, settings, names[-1], stop)
 
 
-def build(
-    settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None, stop: threading.Event
-) -> Service:
+def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) -> Service:
     """All that it opens is closed with the stack."""
     finders, reloader = zeek_finders(settings), Reloader(settings)
     scorer = Scorer.of(Model.load(settings.model), settings)
@@ -69,6 +68,10 @@ def build(
     if not scorer.model.needs_details:  # the sample has only the usual columns
         Sensor(scorer, Policy()).detector.run(read_logs([SAMPLE], Reading()))
 
+    # Only now: until here there is nothing to save, and building a TensorRT plan takes minutes.
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
     folders = stack.enter_context(Folders(settings))
     folders.hold()
     scores = (
@@ -95,4 +98,4 @@ def build(
         Chore(TICK_SECONDS, lambda: reloader.check(sensors)),
         Chore(STATUS_SECONDS, Status(sensors, delivery).tell, time.monotonic() + STATUS_SECONDS),
     ]
-    return Service(sensors, intakes, delivery, checkpoint, folders, chores, settings.checkpoint_seconds)
+    return Service(sensors, intakes, delivery, checkpoint, folders, chores, settings.checkpoint_seconds, stop)

@@ -40,6 +40,7 @@ class Service:
     folders: Folders
     chores: Sequence[Chore]
     checkpoint_seconds: float
+    stop: threading.Event
 
     def __post_init__(self) -> None:
         self._poller = zmq.Poller()
@@ -74,7 +75,7 @@ class Service:
             if not self.checkpoint.failing:
                 self._saved_at = state
 
-    def _serve(self, stop: threading.Event) -> None:
+    def _serve(self) -> None:
         chores = [
             Chore(TICK_SECONDS, self._tick),
             *self.chores,
@@ -83,7 +84,7 @@ class Service:
             Chore(self.checkpoint_seconds, self._save, time.monotonic() + self.checkpoint_seconds),
         ]
         busy = False
-        while not stop.is_set() and not all(intake.ended for intake in self.intakes):
+        while not self.stop.is_set() and not all(intake.ended for intake in self.intakes):
             for chore in chores:
                 if time.monotonic() >= chore.due:
                     chore.do()
@@ -92,12 +93,12 @@ class Service:
             self._poller.poll(0 if busy else max(int(idle * 1000) + 1, 0))
             busy = any([intake.serve() for intake in self.intakes])  # noqa: C419 - each gets its turn
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self) -> None:
         """Until `stop` is set, or every intake has ended."""
         waiting, self.checkpoint.waiting = self.checkpoint.waiting, []
         self.delivery.deliver(waiting)
         with suppress(Interrupted):
-            self._serve(stop)
+            self._serve()
             self._save(stopping=True)
         if self.delivery.waiting:
             log.error(

@@ -5,8 +5,8 @@ import gzip
 import json
 import os
 import shutil
+import signal
 import subprocess
-import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, replace
 
@@ -134,11 +134,10 @@ def test_a_stop_in_mid_journal_is_obeyed_and_loses_nothing(tmp_path):
         journal.end_turn()
     journal.close()
     ends = {"subscribe": f"ipc://{tmp_path}/a", "publish": f"ipc://{tmp_path}/b"}
-    stop = threading.Event()
     with ExitStack() as stack:
-        service = build(Settings(out=tmp_path, offline_port=0, **ends), stack, None, stop)
-        service.sensors.vitals.time_batch = lambda _: stop.set()
-        service.run(stop)
+        service = build(Settings(out=tmp_path, offline_port=0, **ends), stack, None)
+        service.sensors.vitals.time_batch = lambda _: signal.raise_signal(signal.SIGTERM)
+        service.run()
     assert service.sensors.counts.flows == 10
     with linked(tmp_path) as (_, running):
         running.stop()
