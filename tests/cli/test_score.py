@@ -8,7 +8,7 @@ import pytest
 from zat.log_to_dataframe import LogToDataFrame
 
 from nidplug.model import BUILT_IN
-from tests.support.logs import public_data, row, save, scan, tsv
+from tests.support.logs import public_data, read, row, save, scan, tsv
 from tests.support.program import NIDPLUG, alerts_in, cli, zeek_rows
 
 
@@ -134,3 +134,14 @@ def test_public_benign_logs_stay_quiet(tmp_path):
 
     assert sum(map(alerts, ["labelled/sme11-ubuntu*", "labelled/*pot-4-1*", "labelled/*pot-5-1*"])) <= 1
     assert alerts("logs/rotated-cloud-host") <= 100
+
+
+def test_mirais_day_is_one_control_alert_with_its_true_period_and_two_floods(tmp_path):
+    """Its log is far out of order, and one flood's first flows look like control traffic."""
+    [path] = public_data().glob("labelled/*malware-34-1*")
+    cli("score", path, "--out", tmp_path)
+    control, *floods = alerts_in(tmp_path)
+    assert [flood["label"] for flood in floods] == ["Flood", "Flood"]
+    [peer], records = control["peers"], read(path)[0].records
+    starts = pd.Series(records["ts"][records["dst_port"] == peer["dst_port"]])
+    assert control["evidence"]["period_seconds"] == pytest.approx(starts.sort_values().diff().median(), 0.01)
