@@ -11,8 +11,9 @@ demo: .venv/.sensor
 test: .venv/.development
 	@$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync=target check pytest
 
+# One worker more than there are cores, since the tests of a live Zeek mostly wait.
 pytest: .venv/.development
-	$(BIN)/pytest --numprocesses=logical
+	$(BIN)/pytest --numprocesses=$$(($$(nproc) + 1))
 
 check: .venv/.development
 	$(BIN)/ruff check .
