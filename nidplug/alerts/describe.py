@@ -14,7 +14,7 @@ from nidplug.alerts.ledger import Ledger
 from nidplug.alerts.policy import FROM, ROLES
 from nidplug.alerts.reasons import reasons
 from nidplug.base import lists
-from nidplug.base.addresses import address_text, from_pair
+from nidplug.base.addresses import from_pair
 from nidplug.flows import PROTOCOLS, TCP, UDP
 
 Measured = Mapping[str, Sequence[Any]]
@@ -24,7 +24,7 @@ Measured = Mapping[str, Sequence[Any]]
 def _peer(peer: Any, ledger: Ledger) -> Peer:
     has_port = peer.proto in (TCP, UDP) and peer.port_lead * 2 > peer.flows
     name = lists.texts(ledger.arena, peer.name)[0] if peer.name[lists.USED] else None
-    return Peer(address_text(peer.dst), name, peer.dst_port if has_port else None, peer.flows)
+    return Peer(str(from_pair(peer.dst)), name, peer.dst_port if has_port else None, peer.flows)
 
 
 def _transport(number: int) -> str:

@@ -86,24 +86,17 @@ def peer_words(peer: Record) -> int:
 
 
 @kernel
-def bytes_of(incident: Record, peers: Records) -> tuple[int, int]:
-    """In rows, and in the arena."""
+def close(incident: Record, peers: Records, arena: Arena, use: Record) -> None:
+    """It can still be read, until the ledger is packed."""
     words = incident["uids"][ROOM] + incident["sources"][ROOM] + incident["hosts"][ROOM]
     words += incident["ports"][ROOM] + incident["open"][ROOM]
     at = incident["first_peer"]
     while at >= 0:
         words += peer_words(peers[at])
         at = peers[at]["next"]
-    return INCIDENT_BYTES + incident["peers"] * PEER_BYTES, words * 8
-
-
-@kernel
-def close(incident: Record, peers: Records, arena: Arena, use: Record) -> None:
-    """It can still be read, until the ledger is packed."""
-    in_rows, in_arena = bytes_of(incident, peers)
     incident["is_open"] = False
-    use["held"] -= in_rows
-    arena[HELD] -= in_arena // 8
+    use["held"] -= INCIDENT_BYTES + incident["peers"] * PEER_BYTES
+    arena[HELD] -= words
 
 
 @kernel

@@ -92,10 +92,6 @@ def from_pair(pair: NDArray[np.uint64]) -> IPv4Address | IPv6Address:
     return address.ipv4_mapped or address
 
 
-def address_text(pair: NDArray[np.uint64]) -> str:
-    return str(from_pair(pair))
-
-
 def within(pairs: NDArray[np.uint64], networks: Iterable[Network]) -> NDArray[np.bool_]:
     """Which addresses lie in any of the networks."""
     high, low = np.ascontiguousarray(pairs.T)

@@ -44,7 +44,7 @@ class Service:
 
     def __post_init__(self) -> None:
         self._poller = zmq.Poller()
-        self._saved_at: tuple[float, int] | None = None
+        self._saved_state: tuple[float, int] | None = None
         """When flows had last come, and how many alerts waited. None if the checkpoint is stale in any case."""
 
     def _tick(self) -> None:
@@ -53,27 +53,28 @@ class Service:
             intake.tick()
             for reader in intake.readers():
                 self._poller.register(reader, zmq.POLLIN)
-        if self.folders.renew():
-            self._saved_at = None
+        if self._renew_folders() or self.checkpoint.wanted:
             self._save()
-        elif self.checkpoint.wanted:
-            self._save()
+
+    def _renew_folders(self) -> bool:
+        if renewed := self.folders.renew():
+            self._saved_state = None
+        return renewed
 
     def _update(self, stopping: bool = False) -> None:
         if self.sensors.deliver_updates(stopping):
-            self._saved_at = None
+            self._saved_state = None
 
     def _save(self, stopping: bool = False) -> None:
-        if self.folders.renew():
-            self._saved_at = None
+        self._renew_folders()
         positions = {key: position for intake in self.intakes for key, position in intake.flush().items()}
         self._update(stopping)
         state = self.sensors.vitals.fed_at, self.delivery.waiting
-        if state != self._saved_at:
+        if state != self._saved_state:
             # With the alerts that wait, since their flows won't be scored again.
             self.checkpoint.save(positions, self.delivery.undelivered())
             if not self.checkpoint.failing:
-                self._saved_at = state
+                self._saved_state = state
 
     def _serve(self) -> None:
         chores = [
