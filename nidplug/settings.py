@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+SERVERS = ("syslog", "webhook", "splunk", "elasticsearch")
+
 
 def _setting(
     default: Any, about: str, metavar: str | None = None, between: tuple[float, float | None] | None = None
@@ -92,6 +94,11 @@ class Settings:
     @property
     def state_folder(self) -> Path | None:
         return self.state or self.out
+
+    @property
+    def servers(self) -> list[str]:
+        """The names of those that are set."""
+        return [name for name in SERVERS if getattr(self, name)]
 
     @property
     def joins_zeek(self) -> bool:

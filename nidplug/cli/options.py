@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from nidplug.base.toml_file import read_toml, require_known
-from nidplug.settings import Settings
+from nidplug.settings import SERVERS, Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -19,7 +19,7 @@ INCIDENTS = ("sensor_name", "incident_memory")
 INTAKES = ("watch", "eve_socket")
 LINK = ("subscribe", "publish", "curve_dir", "zeek_prefix", "socket_dir", "live_port", "offline_port")
 FILES = ("out", "state", "scores", "notice_format", "eve", "ecs", "ocsf")
-DESTINATIONS = ("syslog", "webhook", "splunk", "elasticsearch", "sink")
+DESTINATIONS = (*SERVERS, "sink")
 SENDING = (
     *DESTINATIONS,
     *("webhook_token_file", "splunk_token_file", "elasticsearch_token_file"),

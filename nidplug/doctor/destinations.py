@@ -6,7 +6,7 @@ from nidplug.doctor.diagnosis import Diagnosis
 from nidplug.errors import OutputError
 from nidplug.settings import Settings
 from nidplug.sinks.remote import Unavailable
-from nidplug.sinks.remote.destinations import server, servers_in
+from nidplug.sinks.remote.destinations import server
 from nidplug.sinks.remote.syslog import Syslog
 
 
@@ -29,7 +29,7 @@ def _reach(name: str, settings: Settings) -> Diagnosis:
 
 
 def check_destinations(settings: Settings) -> Iterator[Diagnosis]:
-    for name in servers_in(settings):
+    for name in settings.servers:
         try:
             yield _reach(name, settings)
         except OutputError as error:

@@ -23,9 +23,7 @@ def open_files(settings: Settings) -> list[Sink]:
 
 
 def open_outbox(settings: Settings, patience: float) -> AbstractContextManager["Outbox | None"]:
-    if not (
-        settings.syslog or settings.webhook or settings.splunk or settings.elasticsearch or settings.sink
-    ):
+    if not (settings.servers or settings.sink):
         return nullcontext()
     from nidplug.sinks.remote.destinations import outbox_for
 

@@ -20,11 +20,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def servers_in(settings: Settings) -> list[str]:
-    """The names of those that are set."""
-    return [name for name in ("syslog", "webhook", "splunk", "elasticsearch") if getattr(settings, name)]
-
-
 def server(name: str, settings: Settings) -> "Syslog | Webhook | Splunk | Elasticsearch":
     if name == "syslog":
         return Syslog(settings)
@@ -39,7 +34,7 @@ def server(name: str, settings: Settings) -> "Syslog | Webhook | Splunk | Elasti
 
 
 def outbox_for(settings: Settings, patience: float) -> Outbox:
-    servers = [server(name, settings) for name in servers_in(settings)]
+    servers = [server(name, settings) for name in settings.servers]
     for each in servers:
         if not isinstance(each, Syslog) and each.client.proxy:  # it may come from a forgotten variable
             log.info("%s is %s", each.name, each.client)
