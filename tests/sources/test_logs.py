@@ -214,7 +214,7 @@ def test_another_kind_of_file_is_refused_with_what_it_is(content, words, tmp_pat
         read(save(tmp_path / "file", content))
 
 
-@pytest.mark.parametrize("content", ["", "\n", tsv([]), gzip.compress(b"")])
+@pytest.mark.parametrize("content", ["", "\n", tsv([]), gzip.compress(b"", mtime=0)])
 def test_a_log_with_no_rows_is_fine(content, tmp_path):
     flows, reading = read(save(tmp_path / "conn.log", content))
     assert (len(flows), reading.skipped) == (0, 0)
