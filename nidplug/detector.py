@@ -93,6 +93,10 @@ class Detector:
             on_step(Step(flows, features, verdicts))
         return alerts
 
+    def drain(self) -> list[Alert]:
+        """Judges the events that wait for the flows' clock, when no more flows are at hand."""
+        return []
+
     def judge(self, batches: Iterable[Flows], threaded: bool = False) -> tuple[Verdicts, list[Alert]]:
         """As `run`, with the verdicts on all of the flows."""
         parts = [Verdicts(np.empty(0, np.float32), np.empty(0, np.int16))]

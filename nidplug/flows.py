@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nidplug.base.arrays import from_numpy
+from nidplug.base.arrays import from_numpy, strings
 
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
 PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP6: "icmp", ICMP: "icmp"}
@@ -86,6 +86,23 @@ _AMOUNTS = (
 DETAIL = np.dtype([("source", "u1"), ("service", "u1"), *((name, "f4") for name in _AMOUNTS)])
 """What the classic feature sets need beyond FLOW."""
 
+NAME_BYTES, AGENT_BYTES, FINGERPRINT_BYTES = 128, 96, 40
+NO_NAME, BY_LOOKUP, BY_HANDSHAKE, BY_REQUEST, BY_PROXY = range(5)
+NAMED = np.dtype(
+    [
+        ("name", "u1", NAME_BYTES),  # these three as in an event
+        ("agent", "u1", AGENT_BYTES),
+        ("fingerprint", "u1", FINGERPRINT_BYTES),
+        ("port", "u2"),  # the destination's: through a proxy, the one asked for
+        ("by", "u1"),  # what gave the name
+        ("log", "u1"),  # the kind of the event of its own connection, or 0
+        ("looked_up", "?"),  # some lookup gave its address
+        ("untrusted", "?"),
+    ],
+    align=True,
+)
+"""What the other logs tell of a flow."""
+
 Records = NDArray[Any]
 Record = Any
 """One row of such an array."""
@@ -110,6 +127,14 @@ class Flows:
     details: Records | None = None
     segments: Mapping[int, str] = field(default_factory=dict)
     """What each segment in the records is called."""
+    named: Records | None = None
+    """A NAMED for each, once a detector has joined them. None while a sensor has given no events."""
+    events: Records | None = None
+    """A batch of events holds no flows, and comes no later than the flows that it tells of."""
+
+    @classmethod
+    def of_events(cls, events: Records, segments: Mapping[int, str] | None = None) -> Self:
+        return cls(np.zeros(0, FLOW), strings([]), segments=segments or {}, events=events)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -121,12 +146,14 @@ class Flows:
     @property
     def bare(self) -> Self:
         """Without the table and the details."""
-        return type(self)(self.records, self.uids, segments=self.segments)
+        return type(self)(self.records, self.uids, segments=self.segments, named=self.named)
 
     def cut(self, start: int, stop: int) -> Self:
         rows = slice(start, stop)
-        table, details = (None if part is None else part[rows] for part in (self.table, self.details))
-        return type(self)(self.records[rows], self.uids[rows], table, details, self.segments)
+        table, details, named = (
+            None if part is None else part[rows] for part in (self.table, self.details, self.named)
+        )
+        return type(self)(self.records[rows], self.uids[rows], table, details, self.segments, named)
 
     def steps(self, size: int) -> Iterator[Self]:
         return (self.cut(start, start + size) for start in range(0, len(self), size))
@@ -135,11 +162,15 @@ class Flows:
         table = None if self.table is None else self.table.take(from_numpy(rows))
         details = None if self.details is None else self.details[rows]
         records = self.records.take(rows)  # many times quicker than indexing, for records
-        return type(self)(records, self.uids.take(from_numpy(rows)), table, details, self.segments)
+        named = None if self.named is None else self.named.take(rows)
+        return type(self)(records, self.uids.take(from_numpy(rows)), table, details, self.segments, named)
 
 
 def joined(batches: Sequence[Flows]) -> Flows:
-    records, uids, tables, details, segments = zip(*(vars(batch).values() for batch in batches), strict=True)
+    """Of flows as they were read."""
+    records, uids, tables, details, segments, *_ = zip(
+        *(vars(part).values() for part in batches), strict=True
+    )
     return Flows(
         np.concatenate(records, dtype=FLOW),
         pa.concat_arrays(uids),

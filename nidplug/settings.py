@@ -23,6 +23,9 @@ class Settings:
     # The site
     local_nets: str | None = _setting(None, "The site's networks. [default: as the sensor says]", "CIDR,...")
     allowlist: Path | None = _setting(None, "Flows that are to raise no alert, as TOML.", "FILE")
+    known_names: Path | None = _setting(
+        None, "Names and networks that are ordinary here, one a line.", "FILE"
+    )
     sensor_name: str | None = _setting(
         None, "What alerts call the sensor. [default: this machine's name]", "NAME"
     )
@@ -32,6 +35,10 @@ class Settings:
     out: Path | None = _setting(None, "Write notice.log and alerts.jsonl here.", "DIR")
     state: Path | None = _setting(
         None, "Keep context, open incidents and unsent alerts here. [default for run: --out]", "DIR"
+    )
+    history_days: int = _setting(30, "How long the history under --state is kept.", "N", (1, 3650))
+    history_disk: int = _setting(
+        10_000, "The disk for that history; the oldest hours go first.", "MB", (1, None)
     )
     scores: Path | None = _setting(None, "Write each flow's score here, as CSV.", "FILE")
     eve: Path | None = _setting(None, "Add the alerts to this file as Suricata's EVE records.", "FILE")

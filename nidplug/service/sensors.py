@@ -69,11 +69,17 @@ class Sensors:
         """
         alerts: list[Alert] = []
         on_step: Callable[[Step], None] = self._sample if replayed else self._record
-        for flows in filter(len, batches):
+        for flows in (batch for batch in batches if len(batch) or batch.events is not None):
             started = time.monotonic()
             alerts += sensor.detector.run([flows], on_step, self._budget if budgeted else None)
             self.vitals.note_batch(self._keys[sensor], flows, started)
         if alerts:
+            self._delivery.deliver(alerts := self._distinct(alerts, sensor.name))
+        return alerts
+
+    def drain(self, sensor: Sensor) -> list[Alert]:
+        """For when a source has no more flows at hand. Delivers the alerts of its waiting events, and returns them."""
+        if alerts := sensor.detector.drain():
             self._delivery.deliver(alerts := self._distinct(alerts, sensor.name))
         return alerts
 

@@ -15,6 +15,8 @@ MOST_NAMED = 1000
 class Reading:
     details: bool = False
     """Whether flows keep their table, with the labels and the columns of the classic feature sets."""
+    events: bool = False
+    """Whether the other logs are read too, and come as batches of events among those of flows."""
     skipped: int = 0
     """Rows and files that should have held flows and didn't."""
     other_records: int = 0

@@ -1,0 +1,1 @@
+"""What the site's hosts have done, by the hour, on disk."""

@@ -1,0 +1,1 @@
+"""What destinations are called, and what is known of those names."""
