@@ -14,8 +14,8 @@ from nidplug.settings import SERVERS, Settings
 PATH = click.Path(path_type=Path, readable=False)
 
 MODEL = ("model", "engine", "no_screen")
-SITE = ("local_nets", "allowlist")
-INCIDENTS = ("sensor_name", "incident_memory")
+SITE = ("local_nets", "allowlist", "known_names")
+INCIDENTS = ("sensor_name", "incident_memory", "history_days", "history_disk")
 INTAKES = ("watch", "eve_socket")
 LINK = ("subscribe", "publish", "curve_dir", "zeek_prefix", "socket_dir", "live_port", "offline_port")
 FILES = ("out", "state", "scores", "notice_format", "eve", "ecs", "ocsf")

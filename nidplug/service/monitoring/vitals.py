@@ -29,7 +29,7 @@ class Vitals:
         """A capture file has no `source`, since its flows are old by nature."""
         self.fed_at = time.monotonic()
         self.time_batch(self.fed_at - started)
-        if source is None:
+        if source is None or not len(flows):
             return
         now, end = time.time(), float((flows.records["ts"] + flows.records["duration"]).max())
         # One flow dated next year must not hide all lag until then.
