@@ -1,0 +1,1 @@
+"""The recipe of names.npz: the table of names and ranges, and the model of generated names."""
