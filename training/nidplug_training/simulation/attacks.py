@@ -6,7 +6,8 @@ from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, EXFILTRATION, FLOOD, SC
 from nidplug.features.per_flow import LOGIN_PORTS, UPKEEP_PORTS
 from nidplug.flows import DNS, HTTP, LOGIN, OTHER_SERVICE, TLS, UNIDENTIFIED, Records
 from nidplug_training.simulation import shapes
-from nidplug_training.simulation.scene import USUAL_PORTS, Actor, Hosts, Numbers, Scene
+from nidplug_training.simulation.dice import Numbers
+from nidplug_training.simulation.scene import USUAL_PORTS, Actor, Hosts, Scene
 from nidplug_training.simulation.shapes import STATE
 
 _REFLECTORS = (53, 53, 123, 123, 19, 111, 137, 161, 389, 500, 1900, 3283, 3702, 5353, 11211, 37810)

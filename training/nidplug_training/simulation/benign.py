@@ -5,7 +5,8 @@ import numpy as np
 from nidplug.features.per_flow import APPLICATION_PORTS, LOGIN_PORTS, UPKEEP_PORTS
 from nidplug.flows import DNS, HTTP, LOGIN, OTHER_SERVICE, TLS, UNIDENTIFIED, Records
 from nidplug_training.simulation import shapes
-from nidplug_training.simulation.scene import Actor, Numbers, Scene
+from nidplug_training.simulation.dice import Numbers
+from nidplug_training.simulation.scene import Actor, Scene
 from nidplug_training.simulation.shapes import STATE
 
 

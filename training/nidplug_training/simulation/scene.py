@@ -1,7 +1,7 @@
-"""A scene: one small network for a while, and the dice that its actors throw."""
+"""A scene: one small network for a while."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,10 @@ from nidplug.flows import TCP, UNIDENTIFIED, Records
 from nidplug.model import BENIGN
 from nidplug_training.data.captures import UNLABELLED, Capture
 from nidplug_training.simulation import shapes
+from nidplug_training.simulation.dice import Dice, Numbers
 from nidplug_training.simulation.shapes import STATE
 
-T = TypeVar("T")
 Hosts = NDArray[np.uint64]
-Numbers = NDArray[Any]
 Actor = Callable[["Scene"], None]
 
 USUAL_PORTS = (
@@ -28,7 +27,7 @@ USUAL_PORTS = (
 _ODD_ENDINGS = [STATE[name] for name in ("S1", "S2", "S3", "RSTO", "RSTR", "OTH", "SH", "SHR")]
 
 
-class Scene:
+class Scene(Dice):
     def __init__(self, rng: np.random.Generator, background: Records | None = None) -> None:
         """A `background` of real flows gives context, and lends its hosts to the actors."""
         self.rng = rng
@@ -44,28 +43,6 @@ class Scene:
             background = background.copy()
             background["segment"] = 0  # as the actors have, or their flows would be another host's
             self._parts.append((background, BENIGN, np.zeros(len(background), np.bool_)))
-
-    def chance(self, probability: float) -> bool:
-        return bool(self.rng.random() < probability)
-
-    def coins(self, count: int, probability: float) -> NDArray[np.bool_]:
-        return self.rng.random(count) < probability
-
-    def between(self, low: float, high: float) -> float:
-        """A number, uniform in the logarithm, so that every order of magnitude gets its turn."""
-        return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
-
-    def around(self, count: int, middle: Any, spread: Any) -> Numbers:
-        values: Numbers = middle * np.exp(self.rng.normal(0, 1, count) * spread)
-        return values
-
-    def one_of(self, choices: Sequence[T] | Numbers) -> T:
-        return choices[int(self.rng.integers(len(choices)))]
-
-    def favouring(self, choices: Numbers, count: int) -> Numbers:
-        """Draws in which a few choices are popular and most are rare."""
-        weights = 1 / np.arange(1, len(choices) + 1) ** self.rng.uniform(0.5, 1.3)
-        return choices[self.rng.choice(len(choices), count, p=weights / weights.sum())]
 
     def _hosts(self, numbers: Numbers) -> Hosts:
         hosts = np.zeros((len(numbers), 2), np.uint64)
