@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest check model
+.PHONY: demo test pytest check model names
 
 demo: .venv/.sensor
 	@$(BIN)/nidplug demo
@@ -22,11 +22,16 @@ check: .venv/.development
 	$(BIN)/lint-imports --no-cache
 
 # make model DATA=folder; see docs/model-card.md
-model: .venv/.development
+model: .venv/.development names
 	rm -rf build/model
 	$(BIN)/python -m nidplug_training.default_model $(DATA) build/model
 	rm build/model/report.html
 	cp build/model/* nidplug/default_model/
+
+# make names DATA=folder; see docs/names.md
+names: .venv/.development
+	$(BIN)/pip install --quiet --constraint constraints-dev.txt --editable '.[dev,lists]'
+	$(BIN)/python -m nidplug_training.names $(DATA) nidplug/default_model/names.npz
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
