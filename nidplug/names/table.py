@@ -14,6 +14,7 @@ from nidplug.errors import ModelError
 from nidplug.flows import Records
 from nidplug.names import domains
 from nidplug.names.domains import KNOWN, LOCAL, NAME, NO_NAME, POPULAR, TRUSTED, UNKNOWN
+from nidplug.names.generated import probabilities
 from nidplug.names.known import parse_entry, read_known
 from nidplug.names.ranges import CDN, HOSTING, NO_RANGE, SERVICE, TRUSTED_RANGE, Ranges
 
@@ -75,5 +76,8 @@ class Names:
         return out
 
     def generated(self, names: Padded, described: Records) -> NDArray[np.float32]:
-        """The probability that a program made up the first label of each name's domain."""
-        return np.full(len(names), 0.5, np.float32)
+        """The probability that a program made up the first label of each name's domain, at even odds."""
+        if len(names) != len(described):
+            raise ValueError("each name needs its description")
+        weights = (self._arrays[part] for part in ("vectors", "hidden", "output"))
+        return probabilities(names, described, *weights)

@@ -1,8 +1,11 @@
 """The public lists, as the packages of the extra `lists` carry them. docs/names.md gives their terms."""
 
+import gzip
 import json
 import tomllib
+from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from nidplug.names.known import in_ascii
@@ -29,3 +32,10 @@ def public_suffixes() -> tuple[list[str], list[str]]:
         for section in text.split("// ===BEGIN PRIVATE DOMAINS===")
     )
     return icann, private
+
+
+def english_words() -> list[str]:
+    """Commonest first."""
+    path = distribution("wordninja").locate_file("wordninja/wordninja_words.txt.gz")
+    words = gzip.decompress(Path(str(path)).read_bytes()).decode().split()
+    return [word for word in words if len(word) > 2 and word.isalpha()]

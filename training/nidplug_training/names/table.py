@@ -80,7 +80,7 @@ def build_table() -> Arrays:
         "ovh-cluster",
     )
     layers = [
-        (HOSTING, warning_lists("vpn-ipv4", "vpn-ipv6", *clouds)),
+        (HOSTING, warning_lists("vpn-ipv4", *clouds)),
         (CDN, warning_lists("akamai", "cloudflare", "fastly")),
         (SERVICE, warning_lists("apple", "microsoft-office365-ip")),
         (SERVICE, " ".join(ADDITIONS["service"].values()).split()),
