@@ -1,8 +1,6 @@
-"""The demo's sample: python -m nidplug_training.simulation.office nidplug/demo.conn.log.gz"""
+"""An hour of a small office, quiet or with four loud attacks."""
 
-import sys
 from ipaddress import ip_address
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +9,7 @@ from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, FLOOD, SCAN
 from nidplug.base.addresses import to_pair
 from nidplug.flows import DNS, LOGIN, OTHER_SERVICE, TLS, UNIDENTIFIED
 from nidplug_training.simulation import shapes
-from nidplug_training.simulation.log import to_table, write_log
+from nidplug_training.simulation.log import to_table
 from nidplug_training.simulation.scene import Hosts, Scene
 
 _ALL = 10**9
@@ -66,7 +64,3 @@ def attacked_office(seed: int) -> Scene:
 def labelled_table(scene: Scene) -> pa.Table:
     capture = scene.capture("office")
     return to_table(capture.records).append_column("label", pa.array(capture.classes).take(capture.labels))
-
-
-if __name__ == "__main__":
-    write_log(Path(sys.argv[1]), labelled_table(attacked_office(seed=1)))

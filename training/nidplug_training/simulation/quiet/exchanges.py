@@ -46,7 +46,7 @@ def _conn(logs: Logs, ends: Row, wait: float, header: int, row: Row) -> None:
     for side in ("orig", "resp"):
         row[f"{side}_bytes"] = round(row[f"{side}_bytes"])
         row[f"{side}_ip_bytes"] = row[f"{side}_bytes"] + header * row[f"{side}_pkts"]
-        row[f"local_{side}"] = logs.is_local(ends[f"id.{side}_h"])
+        row[f"local_{side}"] = logs.local_flag(ends[f"id.{side}_h"])
     row["missed_bytes"], row["duration"] = 0, float(row["duration"])
     written = ends["ts"] + row["duration"] + wait
     if row["orig_pkts"] + row["resp_pkts"] == 1:
@@ -106,6 +106,32 @@ def pings(logs: Logs, source: str, destination: str, echoes: Sequence[tuple[floa
         first = after
 
 
+def answer(logs: Logs, ends: Row, query: Query, rtt: float) -> None:
+    """A row of dns.log alone."""
+    row = ends | {
+        "ts": float(query.ts),
+        "proto": "udp",
+        "trans_id": logs.whole(0, 65535),
+        "query": query.name,
+    }
+    row |= {
+        "qclass": 1,
+        "qclass_name": "C_INTERNET",
+        "qtype": QTYPES[query.qtype],
+        "qtype_name": query.qtype,
+    }
+    row |= {"rcode": query.rcode, "rcode_name": "NXDOMAIN" if query.rcode else "NOERROR", "Z": 0}
+    row |= {"AA": False, "TC": False, "RD": True, "RA": bool(query.answers), "rejected": False}
+    row |= {"opcode": 0, "opcode_name": "query"}
+    if query.answers:
+        row |= {
+            "rtt": rtt,
+            "answers": list(query.answers),
+            "TTLs": [float(query.ttl)] * len(query.answers),
+        }
+    logs.add("dns", query.ts + rtt, row)
+
+
 def lookups(
     logs: Logs, host: str, queries: Sequence[Query], server: str | None = None, answer_bytes: int = 0
 ) -> None:
@@ -113,30 +139,9 @@ def lookups(
     ends, up, down, rtt = logs.ends(queries[0].ts, host, server or logs.resolver(host), 53), 0, 0, 0.0
     for query in queries:
         rtt, size = logs.near(0.03, 0.6), 18 + len(query.name)
-        records = (16 if query.qtype == "A" else 12 + len(answer) for answer in query.answers)
+        records = (16 if query.qtype == "A" else 12 + len(text) for text in query.answers)
         up, down = up + size, down + size + (sum(records) or 70) + answer_bytes
-        row = ends | {
-            "ts": float(query.ts),
-            "proto": "udp",
-            "trans_id": logs.whole(0, 65535),
-            "query": query.name,
-        }
-        row |= {
-            "qclass": 1,
-            "qclass_name": "C_INTERNET",
-            "qtype": QTYPES[query.qtype],
-            "qtype_name": query.qtype,
-        }
-        row |= {"rcode": query.rcode, "rcode_name": "NXDOMAIN" if query.rcode else "NOERROR", "Z": 0}
-        row |= {"AA": False, "TC": False, "RD": True, "RA": bool(query.answers), "rejected": False}
-        row |= {"opcode": 0, "opcode_name": "query"}
-        if query.answers:
-            row |= {
-                "rtt": rtt,
-                "answers": list(query.answers),
-                "TTLs": [float(query.ttl)] * len(query.answers),
-            }
-        logs.add("dns", query.ts + rtt, row)
+        answer(logs, ends, query, rtt)
     udp(logs, ends, up, down, queries[-1].ts - queries[0].ts + rtt, "dns", len(queries))
 
 
@@ -147,13 +152,18 @@ def resolve(logs: Logs, ts: float, host: str, name: str, address: str, ttl: floa
         lookups(logs, host, [Query(ts - 0.06, name, [address], ttl=ttl)])
 
 
+def handshake(logs: Logs, ends: Row, name: str | None) -> None:
+    """A row of ssl.log alone."""
+    row = ends | {"ts": ends["ts"] + 0.02, "server_name": name, "version": "TLSv13"}
+    row |= {"cipher": "TLS_AES_128_GCM_SHA256", "curve": "x25519", "resumed": False}
+    logs.add("ssl", row["ts"] + 0.05, row | {"established": True, "ssl_history": "CsiI"})
+
+
 def tls(
     logs: Logs, ends: Row, name: str | None, up: float, down: float, duration: float, service: str = "ssl"
 ) -> None:
     """`up` and `down` come on top of the handshake. `name` is the SNI."""
-    row = ends | {"ts": ends["ts"] + duration * 0.1 % 0.05, "server_name": name, "version": "TLSv13"}
-    row |= {"cipher": "TLS_AES_128_GCM_SHA256", "curve": "x25519", "resumed": False}
-    logs.add("ssl", row["ts"] + 0.05, row | {"established": True, "ssl_history": "CsiI"})
+    handshake(logs, ends, name)
     tcp(logs, ends, up + _CLIENT_HANDSHAKE, down + _SERVER_HANDSHAKE, duration, service, turns=3)
 
 

@@ -74,9 +74,10 @@ class Logs(Dice):
     def sees_lookups(self, host: str) -> bool:
         return self.background is None or host in self.background.resolvers
 
-    def is_local(self, address: str) -> bool | None:
-        if self.background and not self.background.marks_local:
-            return None
+    def local_flag(self, address: str) -> bool | None:
+        return None if self.background and not self.background.marks_local else self.is_inside(address)
+
+    def is_inside(self, address: str) -> bool:
         if address not in self._local:
             inside = self.background.inside if self.background else PRIVATE
             self._local[address] = any(ip_address(address) in ip_network(net) for net in inside)
@@ -148,16 +149,11 @@ class Logs(Dice):
         folder.mkdir(parents=True, exist_ok=True)
         real = self.background.logs if self.background else {}
         for log in only or {*self.rows, *real}:
-            base = real.get(log) or RealLog(self._header(log), list(COLUMNS[log]), [])
+            base = real.get(log) or RealLog(header(log, COLUMNS[log]), list(COLUMNS[log]), [])
             data = self._merged(log, base).encode(errors="surrogateescape")
             path = folder / f"{log}.log{'.gz' if compressed else ''}"
             path.write_bytes(gzip.compress(data, mtime=0) if compressed else data)
         return folder
-
-    def _header(self, log: str) -> str:
-        """Dated by the simulation, and without the mark by which nidplug knows its own files."""
-        opened = time.strftime("#open\t%Y-%m-%d-%H-%M-%S", time.gmtime(self.start))
-        return re.sub("#open.*", opened, header(log, COLUMNS[log]))
 
     def _merged(self, log: str, base: RealLog) -> str:
         rows = sorted(self.rows.get(log, ()), key=lambda entry: entry[0])
@@ -165,4 +161,6 @@ class Logs(Dice):
             "\t".join([cell(row.get(name)) for name in base.fields]) + "\n" for _, row in rows
         ]
         order = np.argsort(np.concatenate([base.clock(), [written for written, _ in rows]]), kind="stable")
-        return base.header + "".join([lines[place] for place in order.tolist()])
+        # Dated by the simulation, and without the mark by which nidplug knows its own files.
+        opened = time.strftime("#open\t%Y-%m-%d-%H-%M-%S", time.gmtime(self.start))
+        return re.sub("#open.*", opened, base.header) + "".join([lines[place] for place in order.tolist()])
