@@ -26,7 +26,8 @@ from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
 from nidplug.sinks.outputs import open_files, open_outbox
-from nidplug.sources.logs.read import find_logs
+from nidplug.sources.logs.read import by_kind, find_logs, side_log_of
+from nidplug.sources.logs.sensors import by_sensor, folder_of
 from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
 
@@ -41,6 +42,17 @@ def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
             raise InputError(f"{flag} can't be used with --cluster, whose workers send back only alerts")
     if STDIN in inputs:
         raise InputError("a cluster's workers can't read standard input: name files or folders")
+
+
+def _logs_of(inputs: tuple[Path, ...]) -> list[list[Path]]:
+    """Those of each input. A named side log goes with the first input that has flows of its sensor."""
+    found = [find_logs([path], events=True) for path in inputs]
+    flows = [by_sensor(by_kind(logs)[0]) for logs in found]
+    for path, logs in zip(inputs, found, strict=True):
+        if logs == [path] and side_log_of(path):
+            homes = (other for other, sensors in zip(found, flows, strict=True) if folder_of(path) in sensors)
+            next(homes, logs).append(logs.pop())
+    return [logs for logs in found if logs]
 
 
 def _print(alerts: list[Alert]) -> None:
@@ -106,9 +118,9 @@ def command(
         raise InputError("--by-day needs --cluster")
     elif scored_as_rows(settings, inputs, report):
         return
-    started, logs = time.monotonic(), [find_logs([path]) for path in inputs]
+    started, logs = time.monotonic(), _logs_of(inputs)
     model = Model.load(settings.model and settings.model.absolute() if cluster else settings.model)
-    policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details)
+    policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
     with ExitStack() as stack:
         if settings.state:
             stack.enter_context(Folders(settings)).hold()

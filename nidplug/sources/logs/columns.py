@@ -1,7 +1,7 @@
 """Turns an Arrow table with Zeek's conn columns into flows. Every reader ends here."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,9 @@ TYPES = {
     **dict.fromkeys(("local_orig", "local_resp", "interim"), pa.bool_()),
     **dict.fromkeys(segments.COLUMNS, pa.string()),
 }
+ENDS = ("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
+Faults = dict[str, tuple[NDArray[np.bool_], str]]
+"""By column, the rows that are unsound there, and what was expected."""
 LABELS = ("label", "detailed_label")
 DETAILS = {
     **dict.fromkeys(LABELS, pa.string()),
@@ -96,13 +99,9 @@ def _turn_back(records: Records, history: pa.StringArray) -> None:
         )
 
 
-def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bool) -> Flows:
-    """The table's sound rows. `reject` is told the index of each other row, and what is wrong with it."""
-    table = table.combine_chunks(POOL)
-    column = {name: table[name].chunk(0) for name in table.column_names if name in TYPES}
-    records = np.zeros(table.num_rows, FLOW)
-    faults: dict[str, tuple[NDArray[np.bool_], str]] = {}
-
+def fill_ends(column: Mapping[str, pa.Array], records: Records) -> Faults:
+    """Writes the time, addresses and ports, which all of Zeek's logs give alike."""
+    faults: Faults = {}
     records["ts"] = seconds = _seconds(column["ts"])
     faults["ts"] = ~((seconds >= 0) & (seconds < _LATEST_TIME)), "a time"
     for field, side in (("src", "orig"), ("dst", "resp")):
@@ -112,6 +111,28 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
         ports = to_numpy(column[f"id.{side}_p"], np.float64, np.nan)
         sound = (ports >= 0) & (ports <= 65535) & (ports == np.floor(ports))
         records[f"{field}_port"], faults[f"id.{side}_p"] = np.where(sound, ports, 0), (~sound, "a port")
+    return faults
+
+
+def reject_faults(
+    column: Mapping[str, pa.Array], faults: Faults, reject: Callable[[int, str], None]
+) -> NDArray[np.bool_]:
+    """Which rows have a fault. `reject` is told the first of each."""
+    bad: NDArray[np.bool_] = np.logical_or.reduce([mask for mask, _ in faults.values()])
+    for row in np.flatnonzero(bad).tolist():
+        name, expected = next((name, expected) for name, (mask, expected) in faults.items() if mask[row])
+        value = column[name][row]
+        reject(row, f"{name} is {repr(str(value)[:80]) if value.is_valid else 'unset'}, not {expected}")
+    return bad
+
+
+def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bool) -> Flows:
+    """The table's sound rows. `reject` is told the index of each other row, and what is wrong with it."""
+    table = table.combine_chunks(POOL)
+    column = {name: table[name].chunk(0) for name in table.column_names if name in TYPES}
+    records = np.zeros(table.num_rows, FLOW)
+    faults = fill_ends(column, records)
+    for side in ("orig", "resp"):
         local = column.get(f"local_{side}")
         records[f"local_{side}"] = -1 if local is None else to_numpy(local, np.bool_, -1)
     for name in _AMOUNTS:
@@ -141,11 +162,7 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
     if "interim" in column:
         records["interim"] = to_numpy(column["interim"], np.bool_)
 
-    bad = np.logical_or.reduce([mask for mask, _ in faults.values()])
-    for row in np.flatnonzero(bad).tolist():
-        name, expected = next((name, expected) for name, (mask, expected) in faults.items() if mask[row])
-        value = column[name][row]
-        reject(row, f"{name} is {repr(str(value)[:80]) if value.is_valid else 'unset'}, not {expected}")
+    bad = reject_faults(column, faults, reject)
     kept, details = (table, to_details(table)) if keep_table else (None, None)
     found = Flows(records, column["uid"], kept, details, segments.segments_of(column, records["segment"]))
     return found.take(np.flatnonzero(~bad)) if bad.any() else found

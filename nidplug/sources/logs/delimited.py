@@ -9,9 +9,10 @@ import pyarrow.csv
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns, segments
+from nidplug.sources.logs import columns, segments, side_logs
 from nidplug.sources.logs.blocks import POOL, Block
 from nidplug.sources.logs.parser import BadLines, Parser
+from nidplug.sources.logs.side_logs import SideLog
 from nidplug.sources.reading import Reading
 
 _SEPARATORS = "\t,|;"
@@ -29,7 +30,7 @@ class DelimitedParser(Parser):
         super().__init__(name, reading)
         self._names: list[str] = []
         self._separator, self._unset, self._path = "\t", "-", ""
-        self._quoted = self._padded = self._foreign = self._ever_conn = False
+        self._quoted = self._padded = self._foreign = self._ever_conn = self._ever_side = False
         self._refusal = ""
         self.header: list[str] = []
         """The lines that a new parser needs, to go on from here."""
@@ -92,13 +93,27 @@ class DelimitedParser(Parser):
             "Give the log with its #fields line (zeek-cut keeps it with -c), or a CSV with a header row"
         )
 
+    def _side_log(self, names: list[str]) -> SideLog | None:
+        return side_logs.side_log(names, self._path) if self.reading.events else None
+
+    def _set_side_names(self, names: list[str], line: int) -> None:
+        """A header that is no use costs only its own rows, since flows may follow in the stream."""
+        if (log := self._side_log(names)) is None:
+            return
+        self._ever_side = True
+        if lacking := [name for name in columns.ENDS if name not in names]:
+            self.skip(line, f"the header of this {log.name} log lacks {', '.join(lacking)}")
+        else:
+            self._names, self.log, self._foreign = names, log, False
+
     def _set_names(self, names: list[str], line: int) -> None:
-        self._names = [columns.canonical(name) for name in names]
+        self._names, self.log = [columns.canonical(name) for name in names], None
         lacking = columns.missing(self._names)
         self._foreign = "conn_state" in lacking and "orig_pkts" in lacking and self._path != "conn"
         if self._foreign:
             kind = f"Zeek's {self._path} log" if self._path else "another kind of table"
             self._refusal = f"{self.name}:{line}: this seems to be {kind}; nidplug reads conn logs"
+            self._set_side_names(list(map(side_logs.canonical, names)), line)
             return
         if lacking:
             raise InputError(f"{self.name}:{line}: the header lacks {', '.join(lacking)}")
@@ -114,8 +129,9 @@ class DelimitedParser(Parser):
         first = block.head.decode(errors="replace")
         if block.lines == 1 and not first.strip(f'{separator}" '):
             return None  # a spreadsheet's empty row
-        types = {name: columns.TYPES[name] for name in self._names if name in columns.TYPES}
-        if self.reading.details:
+        wanted = self.log.types if self.log else columns.TYPES
+        types = {name: wanted[name] for name in self._names if name in wanted}
+        if self.reading.details and not self.log:
             types |= {name: columns.DETAILS[name] for name in self._names if name in columns.DETAILS}
         places = [name for name in segments.COLUMNS if name in types]
         types |= dict.fromkeys(places, pa.binary())
@@ -154,7 +170,7 @@ class DelimitedParser(Parser):
             table = table.set_column(list(types).index(name), name, segments.as_text(table[name]))
         if table["uid"].null_count and block.lines > 1:
             raise BadLines  # narrows down to the line, which may be an empty row
-        return table, range(block.first_line, block.first_line + block.lines)
+        return table, self.lines_of(block)
 
     def _explain(self, message: str) -> str:
         if found := re.search(r"Expected (\d+) columns, got (\d+)", message):
@@ -164,6 +180,6 @@ class DelimitedParser(Parser):
         return message
 
     def finish(self) -> Iterator[Flows]:
-        if not self._ever_conn:
+        if not self._ever_conn and not (self.beside and self._ever_side):
             raise InputError(self._refusal or self._headerless(1))
         return super().finish()

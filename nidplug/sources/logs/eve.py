@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 
 from nidplug.base.arrays import codes_of, from_numpy, strings, to_numpy
 from nidplug.flows import ICMP, ICMP6, PROTOCOLS, STATES, TCP, UDP, UNKNOWN_TRANSPORT, Flows, joined
-from nidplug.sources.logs import segments
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.columns import ISO_TIME, LABELS
-from nidplug.sources.logs.json_lines import JsonParser, first_record, read_with_optional, select_lines
+from nidplug.sources.logs.eve_events import EveEvents, segment_columns
+from nidplug.sources.logs.json_lines import (
+    EventPicker,
+    JsonParser,
+    first_record,
+    read_with_optional,
+    select_lines,
+)
 from nidplug.sources.logs.parser import BadLines
 from nidplug.sources.reading import Reading
 
@@ -163,16 +169,6 @@ def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Ar
     }
 
 
-def _tags_at(vlans: pa.ListArray, depth: int) -> pa.Array:
-    offsets = to_numpy(vlans.offsets, np.int32)
-    has_one = np.diff(offsets) > depth
-    if not has_one.any():
-        return pa.nulls(len(vlans), pa.int32())
-    return pc.if_else(
-        from_numpy(has_one), vlans.values.take(from_numpy(np.where(has_one, offsets[:-1] + depth, 0))), None
-    )
-
-
 class EveParser(JsonParser):
     without_flows = (
         "this EVE log has no flow records. In suricata.yaml, add `- flow` to the `types` of `eve-log`, "
@@ -180,11 +176,15 @@ class EveParser(JsonParser):
     )
 
     keeps_table = True  # it carries the time of writing
+    _flow_mark = b'"event_type":"flow"'
 
     def __init__(self, name: str, reading: Reading) -> None:
         super().__init__(name, reading)
         self._held: list[Flows] = []
         self._period = -1
+
+    def _new_picker(self) -> EventPicker:
+        return EveEvents(self)
 
     def _select(self, block: Block) -> tuple[Block, Sequence[int], int]:
         return select_lines(block, r'"event_type"\s*:\s*"flow"')
@@ -198,14 +198,14 @@ class EveParser(JsonParser):
         tags = np.diff(to_numpy(eve["vlan"].offsets, np.int32))
         _face_the_server(eve)
         columns = _as_conn(eve, _ETHERNET + 4 * tags) | {name: eve[name] for name in ("timestamp", *labels)}
-        for depth, name in enumerate(("vlan", "inner_vlan")):
-            columns[name] = segments.as_text(_tags_at(eve["vlan"], depth))
-        columns["sensor"] = optional["host"]
+        columns |= segment_columns(eve["vlan"], optional["host"])
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def feed(self, block: Block) -> Iterator[Flows]:
         for flows in super().feed(block):
-            assert flows.table is not None
+            if flows.table is None:  # events, which needn't wait
+                yield flows
+                continue
             periods = to_numpy(pa.concat_arrays(flows.table["timestamp"].chunks), np.int64) // (
                 SORT_SECONDS * 10**9
             )
@@ -218,18 +218,27 @@ class EveParser(JsonParser):
             edges = [0, *(np.flatnonzero(np.diff(periods)) + 1).tolist(), len(flows)]
             for start, stop in itertools.pairwise(edges):
                 if periods[start] - self._period not in (0, -1):
-                    yield from self.flush()
+                    yield from self._sorted()
                     self._period = int(periods[start])
                 while start < stop:
                     room = SORT_FLOWS - sum(map(len, self._held))
                     self._held.append(flows.cut(start, start := min(start + room, stop)))
                     if len(self._held[-1]) == room:
-                        yield from self.flush()
+                        yield from self._sorted()
 
     def flush(self) -> Iterator[Flows]:
+        yield from self._unanswered(np.inf)
+        yield from self._sorted()
+
+    def _unanswered(self, now: float) -> Iterator[Flows]:
+        if isinstance(self._picker, EveEvents):
+            yield from self._picker.flush(now)
+
+    def _sorted(self) -> Iterator[Flows]:
         if self._held:
             flows, self._held = joined(self._held), []
             records = flows.records
+            yield from self._unanswered((self._period + 1) * SORT_SECONDS)
             yield flows.take(
                 np.lexsort((records["src_port"], records["dst_port"], records["ts"] + records["duration"]))
             )

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from nidplug.base.arrays import to_numpy
+from nidplug.base.arrays import strings, to_numpy
 from nidplug.errors import InputError
 from nidplug.flows import Flows
 from nidplug.sources.logs import columns, segments
@@ -89,6 +89,47 @@ def read_with_optional(
     return table.select(list(fields)), {key: segments.as_text(table[key]) for key in optional}
 
 
+def read_columns(
+    block: Block, first: dict[str, Any], spelt: dict[str, str], types: dict[str, pa.DataType]
+) -> pa.Table:
+    """The columns of `types` and the segment's, under Zeek's names. `spelt` has the keys of the first record."""
+    if isinstance(first.get("ts"), str):
+        types = types | {"ts": columns.ISO_TIME}
+    fields = {spelt.get(name, name): kind for name, kind in types.items()}
+    table, places = read_with_optional(block, fields, _SEGMENT_KEYS)
+    table = table.rename_columns(list(types))
+    sensors = [places.pop(key) for key in segments.SENSOR_KEYS]
+    places["sensor"] = min(sensors, key=lambda column: column.null_count)
+    for name, column in places.items():
+        table = table.append_column(name, column)
+    return table
+
+
+def _joined(lines: pa.Array) -> bytes:
+    return bytes(lines.buffers()[2][: lines.total_values_length]) if len(lines) else b""
+
+
+def _picked(block: Block, lines: pa.Array, keep: pa.Array) -> tuple[Block, list[int]]:
+    numbers = np.flatnonzero(to_numpy(keep, np.bool_)) + block.first_line
+    return Block(_joined(lines.filter(keep)), 0, len(numbers)), numbers.tolist()
+
+
+def split_lines(
+    block: Block, sure: str, likely: str = "", unless: str = ""
+) -> tuple[Block, list[int], Block]:
+    """The lines that match `sure`, or `likely` but not `unless`; their numbers; and the block with them blank."""
+    import pyarrow.compute as pc
+
+    lines = _lines(block)
+    keep = pc.match_substring_regex(lines, f"{sure}|{likely}" if likely else sure)
+    if not keep.true_count:
+        return Block(b"", 0, 0), [], block
+    if likely and (doubted := pc.match_substring_regex(lines, unless)).true_count:
+        keep = pc.if_else(doubted, pc.match_substring_regex(lines, sure), keep)
+    rest = pc.if_else(keep, strings(["\n"]).cast(pa.binary())[0], lines)
+    return *_picked(block, lines, keep), Block(_joined(rest), block.first_line, block.lines)
+
+
 def select_lines(block: Block, wanted: str, unwanted: str | None = None) -> tuple[Block, list[int], int]:
     """The lines that match `wanted`, their numbers, and the count of other records."""
     import pyarrow.compute as pc  # slow to import, and only mixed streams need it
@@ -100,10 +141,12 @@ def select_lines(block: Block, wanted: str, unwanted: str | None = None) -> tupl
     others = lines.filter(pc.invert(keep))
     if pc.match_substring_regex(others, _OBJECT).false_count:
         raise BadLines("not a whole JSON object")
-    kept = lines.filter(keep)
-    data = kept.buffers()[2].to_pybytes()[: kept.total_values_length] if len(kept) else b""
-    numbers = np.flatnonzero(to_numpy(keep, np.bool_)) + block.first_line
-    return Block(data, 0, len(kept)), numbers.tolist(), pc.match_substring(others, "{").true_count
+    return *_picked(block, lines, keep), pc.match_substring(others, "{").true_count
+
+
+class EventPicker(Protocol):
+    def take(self, block: Block) -> tuple[list[Flows], Block]:
+        """The events in a block, and the block with their lines left blank."""
 
 
 class JsonParser(Parser):
@@ -111,14 +154,32 @@ class JsonParser(Parser):
         "none of its JSON records has a conn_state, so it seems to be another of Zeek's logs; "
         "nidplug reads conn logs"
     )
+    _flow_mark = b'"conn_state":'
 
     def __init__(self, name: str, reading: Reading) -> None:
         super().__init__(name, reading)
         self._others = 0
+        self._picker: EventPicker | None = None
+        self._counted: tuple[Block | None, int] = None, 0
+        """The last block, and its flow marks: counting them twice would slow a plain conn log."""
+
+    def _new_picker(self) -> EventPicker:
+        from nidplug.sources.logs.json_events import JsonEvents  # slow to import
+
+        return JsonEvents(self)
+
+    def feed(self, block: Block) -> Iterator[Flows]:
+        self._counted = block, block.data.count(self._flow_mark)
+        if self.reading.events and self._counted[1] != block.lines:
+            self._picker = self._picker or self._new_picker()
+            events, block = self._picker.take(block)
+            yield from events
+        yield from super().feed(block)
 
     def _select(self, block: Block) -> tuple[Block, Sequence[int], int]:
         tagged = b'"_path"' in block.head or b'"@stream"' in block.head
-        if tagged or block.data.count(b'"conn_state":') != block.lines:
+        counted, marks = self._counted
+        if tagged or (marks if block is counted else block.data.count(self._flow_mark)) != block.lines:
             return select_lines(block, _CONN_MARKS, _OTHER_PATH)
         return block, range(block.first_line, block.first_line + block.lines), 0
 
@@ -136,26 +197,19 @@ class JsonParser(Parser):
         if lacking := [name for name in _ALWAYS_COUNTED if name not in spelt]:
             raise BadLines(f"the record lacks {', '.join(lacking)}")
         types = {name: kind for name, kind in columns.TYPES.items() if name not in segments.COLUMNS}
-        if isinstance(record.get("ts"), str):
-            types["ts"] = columns.ISO_TIME
         if self.reading.details:
             types |= columns.DETAILS
             spelt.setdefault("detailed_label", "detailedlabel")
             kinds = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
             for name in columns.LABELS:
                 types[name] = kinds.get(type(record.get(spelt.get(name, name))), pa.string())
-        fields = {spelt.get(name, name): kind for name, kind in types.items()}
-        table, places = read_with_optional(block, fields, _SEGMENT_KEYS)
-        table = table.rename_columns(list(types))
+        table = read_columns(block, record, spelt, types)
         if block.lines > 1 and any(table[name].null_count for name in ("id.orig_h", *_ALWAYS_COUNTED)):
             raise BadLines
-        sensors = [places.pop(key) for key in segments.SENSOR_KEYS]
-        places["sensor"] = min(sensors, key=lambda column: column.null_count)
-        for name, column in places.items():
-            table = table.append_column(name, column)
         return table
 
     def finish(self) -> Iterator[Flows]:
-        if self._others and not self.flows and not self.bad_rows:
+        wanted = self.sound_rows if self.beside else self.flows
+        if (self._others or self.event_rows) and not wanted and not self.bad_rows:
             raise InputError(f"{self.name}: {self.without_flows}")
         return super().finish()

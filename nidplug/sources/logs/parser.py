@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from nidplug.errors import InputError
 from nidplug.flows import Flows
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.columns import to_flows
+from nidplug.sources.logs.side_logs import SideLog
 from nidplug.sources.reading import Reading
 
 GIVE_UP_AFTER = 100  # bad rows at the start of a file, with no good one
@@ -23,12 +24,38 @@ class BadLines(Exception):
 class Parser(ABC):
     keeps_table = False
     """Whether this parser needs the flows' table, even where no details are wanted."""
+    gives_up = True
+    """Whether it refuses a file that starts with nothing but bad rows."""
 
     def __init__(self, name: str, reading: Reading) -> None:
         self.name, self.reading = name, reading
-        self.flows = self.bad_rows = self.last_line = 0
+        self.flows = self.event_rows = self.bad_rows = self.last_line = 0
+        self.log: SideLog | None = None
+        """The side log that the rows at hand are of. None for flows."""
+        self.beside = False
+        """Whether the file lies beside a log of flows, and so needs none of its own."""
         self.scored_lines = 0
         """Rows up to this line are passed over, since an earlier run has scored them."""
+
+    @property
+    def sound_rows(self) -> int:
+        return self.flows + self.event_rows
+
+    def _count(self, rows: int) -> None:
+        if self.log:
+            self.event_rows += rows
+        else:
+            self.flows += rows
+
+    def lines_of(self, block: Block) -> Sequence[int]:
+        return range(block.first_line, block.first_line + block.lines)
+
+    def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
+        if self.log is None:
+            return to_flows(table, reject, self.reading.details or self.keeps_table) or None
+        from nidplug.sources.logs.zeek_events import side_events  # slow to import
+
+        return side_events(self.log, table, reject)
 
     @abstractmethod
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
@@ -61,13 +88,13 @@ class Parser(ABC):
             part = self._table_without_blanks(block)
         except (BadLines, pa.ArrowInvalid) as error:
             if block.lines == 1:
-                self.skip(block.first_line, re.sub(r"Row #\d+: |,? in row \d+", "", str(error))[:200])
+                self.skip(self.lines_of(block)[0], re.sub(r"Row #\d+: |,? in row \d+", "", str(error))[:200])
             else:
                 for half in block.halves():
                     yield from self._tables(half)
             return
         if part is not None:
-            self.flows += part[0].num_rows
+            self._count(part[0].num_rows)
             yield part
 
     def _flows(self, parts: list[tuple[pa.Table, Sequence[int]]]) -> Iterator[Flows]:
@@ -76,26 +103,27 @@ class Parser(ABC):
         lines = parts[0][1] if len(parts) == 1 else [line for _, lines in parts for line in lines]
         table = pa.concat_tables([table for table, _ in parts])
         if known := bisect_right(lines, self.scored_lines):
-            self.reading.repeated += known
+            self.reading.repeated += 0 if self.log else known
             table, lines = table[known:], lines[known:]
         if not lines:
             return
 
-        self.last_line = lines[-1]
+        self.last_line = max(self.last_line, lines[-1])
 
         def reject(row: int, reason: str) -> None:
-            self.flows -= 1
+            self._count(-1)
             self.skip(lines[row], reason)
 
-        if batch := to_flows(table, reject, self.reading.details or self.keeps_table):
+        if (batch := self.convert(table, reject)) is not None:
             yield batch
 
     def skip(self, line: int, reason: str) -> None:
         self.bad_rows += 1
         if line > self.scored_lines:
             self.reading.skip(f"{self.name}:{line}", reason)
-        if self.bad_rows >= GIVE_UP_AFTER and not self.flows:
-            raise InputError(f"{self.name}:{line}: gave up, since no row so far is a flow")
+        if self.bad_rows >= GIVE_UP_AFTER and not self.sound_rows and self.gives_up:
+            wanted = "sound" if self.beside else "a flow"
+            raise InputError(f"{self.name}:{line}: gave up, since no row so far is {wanted}")
 
     def flush(self) -> Iterator[Flows]:
         """Any flows that were held back."""
@@ -103,6 +131,6 @@ class Parser(ABC):
 
     def finish(self) -> Iterator[Flows]:
         """At the end of the file. Refuses one that had rows, but no flows."""
-        if self.bad_rows and not self.flows:
+        if self.bad_rows and not self.flows and not self.beside:
             raise InputError(f"{self.name}: none of its rows is a flow")
         return self.flush()

@@ -10,12 +10,15 @@ from typing import cast
 
 from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.errors import InputError
+from nidplug.events import LOGS
 from nidplug.flows import Flows
 from nidplug.sources.logs.blocks import Block, identity_of, read_blocks
 from nidplug.sources.logs.delimited import DelimitedParser
 from nidplug.sources.logs.json_lines import JsonParser
 from nidplug.sources.logs.parser import Parser
+from nidplug.sources.logs.sensors import folder_of
 from nidplug.sources.logs.stdin import STDIN, StandardInput
+from nidplug.sources.merge import Side, merged, remaining
 from nidplug.sources.reading import Reading
 
 Scored = dict[str, int]
@@ -24,6 +27,11 @@ SAMPLE = Path(__file__).parents[2] / "demo.conn.log.gz"
 # conn.log, conn.09:00:00-10:00:00.log.gz and site.conn.log, but not conn-summary or open_conn.
 _FLOW_LOG = re.compile(r"(^|[.-]|^json_streaming_)conn(\.|[-_]+\d|$)", re.IGNORECASE)
 _EVE_LOG = re.compile(r"(^|[.-])eve([.-].*)?\.json", re.IGNORECASE)
+# Likewise, but ssl.conf and dns.pcap are no logs.
+_SIDE_LOG = re.compile(
+    rf"(?:^|[.-]|^json_streaming_)({'|'.join(LOGS)})(?=\.|[-_]+\d)(?!.*cap).*\.(log|(nd)?jsonl?|[ct]sv|parquet|gz|zst)\b",
+    re.IGNORECASE,
+)
 _EVE_KEY, _ZEEK_KEY = re.compile(rb'[{,]\s*"event_type"\s*:'), re.compile(rb'[{,]\s*"(ts|conn_state)"\s*:')
 _ROTATION = re.compile(r"\.(\d{1,3})(\.gz|\.zst)?$")
 _CAPTURE = "is a packet capture. Make its conn.log with: zeek -C -r FILE"
@@ -44,6 +52,21 @@ def is_flow_log(path: Path) -> bool:
     return not name.startswith((".", "nidplug")) and bool(_FLOW_LOG.search(name) or _EVE_LOG.search(name))
 
 
+def side_log_of(path: Path) -> str | None:
+    """The kind of side log that a file is named like."""
+    found = None if path.name.startswith((".", "nidplug")) else _SIDE_LOG.search(path.name)
+    return found[1].lower() if found and not is_flow_log(path) else None
+
+
+def by_kind(paths: Iterable[Path]) -> tuple[list[Path], dict[str, list[Path]]]:
+    """The logs of flows, and the side logs of each kind."""
+    flows: list[Path] = []
+    sides: dict[str, list[Path]] = {}
+    for path in paths:
+        (sides.setdefault(kind, []) if (kind := side_log_of(path)) else flows).append(path)
+    return flows, sides
+
+
 def archive_order(path: Path) -> tuple[object, ...]:
     """Dated names sort by time, logrotate's numbers count down, and the live log comes last."""
     rotation = _ROTATION.search(path.name)
@@ -55,8 +78,11 @@ def archive_order(path: Path) -> tuple[object, ...]:
     )
 
 
-def flow_logs_in(folder: Path) -> list[Path]:
-    """At any depth, oldest first. Links are followed, as zeekctl's `current` is one, but no file comes twice."""
+def flow_logs_in(folder: Path, events: bool = False) -> list[Path]:
+    """At any depth, oldest first. Links are followed, as zeekctl's `current` is one, but no file comes twice.
+
+    With `events`, the side logs come too.
+    """
     found: dict[str, Path] = {}
     entered = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -66,17 +92,24 @@ def flow_logs_in(folder: Path) -> list[Path]:
         entered.add(real)
         folders.sort()
         for path in (Path(parent, name) for name in names):
-            if is_flow_log(path) and path.is_file():
+            if (is_flow_log(path) or (events and side_log_of(path))) and path.is_file():
                 found.setdefault(os.path.realpath(path) if path.is_symlink() else f"{real}/{path.name}", path)
     return sorted(found.values(), key=archive_order)
 
 
-def find_logs(inputs: Iterable[Path]) -> list[Path]:
-    """The files to read, in order. In a folder, those are the conn logs at any depth."""
+def _beside_flows(logs: list[Path]) -> list[Path]:
+    """Without the side logs of sensors that have no flows."""
+    sensors = {parent: folder_of(log) for parent, log in {log.parent: log for log in logs}.items()}
+    with_flows = {sensors[log.parent] for log in logs if is_flow_log(log)}
+    return [log for log in logs if sensors[log.parent] in with_flows]
+
+
+def find_logs(inputs: Iterable[Path], events: bool = False) -> list[Path]:
+    """The files to read, in order. In a folder, the conn logs at any depth, and with `events` those beside them."""
     found: list[Path] = []
     for path in inputs:
         if path != STDIN and path.is_dir():
-            if not (logs := flow_logs_in(path)):
+            if not (logs := _beside_flows(flow_logs_in(path, events))):
                 raise InputError(
                     f"{path}: no file in this folder is named like a conn log or eve.json; name the files"
                 )
@@ -124,32 +157,37 @@ def refuse_other_kinds(stream: io.BufferedReader, name: str, but: bytes | None =
         raise InputError(f"{name} is binary data (a tar archive, perhaps), not a conn log")
 
 
-def read_log(path: Path, reading: Reading, scored: Scored | None = None) -> Iterator[Flows]:
+def read_log(
+    path: Path, reading: Reading, scored: Scored | None = None, beside: bool = False
+) -> Iterator[Flows]:
+    """A log that lies `beside` one of flows may hold only events."""
     name = "standard input" if path == STDIN else str(path)
     try:
         opened = io.BufferedReader(StandardInput()) if path == STDIN else path.open("rb")
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from error
     with opened as raw:
-        before = reading.bytes_read
-        for flows in _read_stream(cast(io.BufferedReader, raw), name, reading, scored):
-            reading.bytes_read = before + raw.tell() if raw.seekable() else before
+        before = 0
+        for flows in _read_stream(cast(io.BufferedReader, raw), name, reading, scored, beside):
+            if raw.seekable():
+                reading.bytes_read, before = reading.bytes_read + raw.tell() - before, raw.tell()
             yield flows
 
 
 def _read_stream(
-    raw: io.BufferedReader, name: str, reading: Reading, scored: Scored | None
+    raw: io.BufferedReader, name: str, reading: Reading, scored: Scored | None, beside: bool
 ) -> Iterator[Flows]:
     stream = decompressed(raw)
     refuse_other_kinds(stream, name, but=_PARQUET)
     if stream.peek(4).startswith(_PARQUET):
-        yield from _read_table(stream, name, reading, scored)
+        yield from _read_table(stream, name, reading, scored, beside)
         return
     parser, identity = None, None
     for block in read_blocks(stream, name, reading):
         if block.data and not block.data.isspace():
             if parser is None:
                 parser = parser_for(block, name, reading)
+                parser.beside = beside
                 if scored is not None and (identity := identity_of(block.data)):
                     parser.scored_lines = scored.get(identity, 0)
             yield from parser.feed(block)
@@ -160,7 +198,7 @@ def _read_stream(
 
 
 def _read_table(
-    stream: io.BufferedReader, name: str, reading: Reading, scored: Scored | None
+    stream: io.BufferedReader, name: str, reading: Reading, scored: Scored | None, beside: bool
 ) -> Iterator[Flows]:
     from nidplug.sources.logs.tables import read_parquet  # slow to import
 
@@ -169,11 +207,23 @@ def _read_table(
         if identity in scored:
             reading.repeated += scored[identity]
             return
-        for flows in read_parquet(stream, name, reading):
+        for flows in read_parquet(stream, name, reading, beside):
             scored[identity] = scored.get(identity, 0) + len(flows)
             yield flows
     else:
-        yield from read_parquet(stream, name, reading)
+        yield from read_parquet(stream, name, reading, beside)
+
+
+def _read_side(paths: list[Path], reading: Reading, scored: Scored | None) -> Side:
+    def batches() -> Iterator[list[Flows]]:
+        for path in paths:
+            try:
+                yield from ([batch] for batch in read_log(path, reading, scored, beside=True))
+            except InputError as error:
+                reading.skip("skipped", str(error))
+
+    stream = batches()
+    return Side(lambda: next(stream, None))
 
 
 def read_logs(paths: list[Path], reading: Reading, scored: Scored | None = None) -> Iterator[Flows]:
@@ -181,12 +231,23 @@ def read_logs(paths: list[Path], reading: Reading, scored: Scored | None = None)
 
     What is in `scored` is passed over, and it is brought up to date.
     """
+    flows, kinds = by_kind(paths)
+    if not (reading.events and flows and kinds):
+        yield from _read_in_turn(paths, reading, scored)
+        return
+    sides = [_read_side(own, reading, scored) for own in kinds.values()]
+    yield from merged(_read_in_turn(flows, reading, scored), sides)
+    for events in remaining(sides):
+        yield from events
+
+
+def _read_in_turn(paths: list[Path], reading: Reading, scored: Scored | None) -> Iterator[Flows]:
     refusals: list[InputError] = []
     read_any = False
     for path in paths:
         try:
             for batch in read_log(path, reading, scored):
-                read_any = True
+                read_any |= len(batch) > 0
                 yield batch
         except InputError as error:
             refusals.append(error)

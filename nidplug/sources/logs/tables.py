@@ -9,7 +9,9 @@ import pyarrow.parquet
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns, segments
+from nidplug.sources.logs import columns, segments, side_logs
+from nidplug.sources.logs.side_logs import SideLog
+from nidplug.sources.logs.zeek_events import side_events
 from nidplug.sources.reading import Reading
 
 _ROWS = 1 << 15
@@ -20,8 +22,8 @@ _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 def _from_text(text: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.ChunkedArray:
     text = pc.if_else(pc.is_in(text, pa.array(["-", "", "(empty)"])), None, text)
-    if kind == pa.string():
-        return text
+    if kind in (pa.string(), pa.binary()):
+        return text.cast(kind)
     if kind == pa.bool_():
         return pc.match_substring_regex(text, "^[Tt1]")
     if name == "ts" and pc.any(pc.match_substring(text, ":")).as_py():
@@ -43,18 +45,21 @@ def _converted(column: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.Chun
     if pa.types.is_duration(given):
         return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _TICKS[given.unit])
     if pa.types.is_list(given) or pa.types.is_large_list(given):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), ",")
+        return pc.binary_join(column.cast(pa.list_(pa.string())), ",").cast(kind)
     if pa.types.is_floating(given):  # pandas' way to say unset
         column = pc.if_else(pc.is_nan(column), None, column)
-    if pa.types.is_primitive(given) and kind != pa.string():
+    if pa.types.is_primitive(given) and kind not in (pa.string(), pa.binary()):
         return column.cast(kind, safe=False)
     return _from_text(column.cast(pa.string()), name, kind)
 
 
-def table_flows(table: pa.Table, name: str, reading: Reading, first_row: int = 1) -> Iterator[Flows]:
-    wanted = columns.TYPES | (columns.DETAILS if reading.details else {})
-    places = {columns.canonical(column): at for at, column in reversed(list(enumerate(table.column_names)))}
-    if lacking := columns.missing(places):
+def table_flows(
+    table: pa.Table, name: str, reading: Reading, first_row: int = 1, log: SideLog | None = None
+) -> Iterator[Flows]:
+    """Its flows, or its events if it is of a side log."""
+    wanted = log.types if log else columns.TYPES | (columns.DETAILS if reading.details else {})
+    places = {side_logs.canonical(column): at for at, column in reversed(list(enumerate(table.column_names)))}
+    if lacking := [column for column in (columns.ENDS if log else columns.REQUIRED) if column not in places]:
         raise InputError(f"{name}: the table lacks {', '.join(lacking)}")
     for start in range(0, table.num_rows, _ROWS):
         typed = {}
@@ -69,22 +74,28 @@ def table_flows(table: pa.Table, name: str, reading: Reading, first_row: int = 1
         def reject(row: int, reason: str, offset: int = first_row + start) -> None:
             reading.skip(f"{name}: row {offset + row}", reason)
 
-        if flows := columns.to_flows(pa.table(typed), reject, reading.details):
+        if log:
+            if (events := side_events(log, pa.table(typed), reject)) is not None:
+                yield events
+        elif flows := columns.to_flows(pa.table(typed), reject, reading.details):
             yield flows
 
 
-def read_parquet(stream: io.BufferedReader, name: str, reading: Reading) -> Iterator[Flows]:
+def read_parquet(
+    stream: io.BufferedReader, name: str, reading: Reading, beside: bool = False
+) -> Iterator[Flows]:
     if not stream.seekable():
         raise InputError(f"{name}: Parquet can't be read from a pipe; name the file")
     try:
         file, row = pyarrow.parquet.ParquetFile(stream), 1
-        known = [
-            c for c in file.schema_arrow.names if columns.canonical(c) in columns.TYPES | columns.DETAILS
-        ]
-        yield from table_flows(file.schema_arrow.empty_table(), name, reading)
+        names = {column: side_logs.canonical(column) for column in file.schema_arrow.names}
+        log = side_logs.side_log(names.values()) if beside else None
+        wanted = log.types if log else columns.TYPES | columns.DETAILS
+        known = [column for column in names if names[column] in wanted]
+        yield from table_flows(file.schema_arrow.empty_table(), name, reading, log=log)
         for batch in file.iter_batches(_ROWS, columns=known):
             batch.validate(full=True)
-            yield from table_flows(pa.Table.from_batches([batch]), name, reading, row)
+            yield from table_flows(pa.Table.from_batches([batch]), name, reading, row, log)
             row += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name}: a damaged Parquet file: {error}") from error

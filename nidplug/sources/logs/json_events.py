@@ -1,0 +1,76 @@
+"""The records of Zeek's side logs in JSON, alone or in a stream that mixes logs."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from nidplug.flows import Flows
+from nidplug.sources.logs import segments, side_logs
+from nidplug.sources.logs.blocks import Block
+from nidplug.sources.logs.json_lines import first_record, read_columns, split_lines
+from nidplug.sources.logs.parser import BadLines, Parser
+from nidplug.sources.logs.side_logs import SIDE_LOGS, UNLIKE, SideLog
+from nidplug.sources.reading import Reading
+
+_TAG = r'"(_path|@stream)"\s*:\s*"'
+
+
+def _any_key(keys: Sequence[str]) -> str:
+    return rf'[{{,]\s*"({"|".join(keys)})"\s*:'
+
+
+class PickedParser(Parser):
+    """Parses the lines that are picked out of another parser's blocks."""
+
+    gives_up = False  # the other lines may be sound
+
+    def __init__(self, name: str, reading: Reading, log: SideLog) -> None:
+        super().__init__(name, reading)
+        self.log = log
+        self._numbers: Sequence[int] = ()
+
+    def lines_of(self, block: Block) -> Sequence[int]:
+        return self._numbers[block.first_line : block.first_line + block.lines]
+
+    def feed_for(self, owner: Parser, block: Block, numbers: Sequence[int]) -> Iterator[Flows]:
+        self._numbers, self.scored_lines, self.event_rows = numbers, owner.scored_lines, 0
+        yield from self.feed(block)
+        owner.event_rows += self.event_rows
+        owner.last_line = max(owner.last_line, self.last_line)
+
+
+class _SideParser(PickedParser):
+    def table(self, block: Block) -> tuple[pa.Table, Sequence[int]]:
+        assert self.log is not None
+        record = first_record(block)
+        spelt = {side_logs.canonical(key): key for key in record if key.isascii()}
+        types = {name: kind for name, kind in self.log.types.items() if name not in segments.COLUMNS}
+        if "answers" in types and not isinstance(record.get("answers"), str):
+            types["answers"] = pa.list_(pa.binary())
+        table = read_columns(block, record, spelt, types)
+        if block.lines > 1 and table["id.orig_h"].null_count:
+            raise BadLines  # some lines spell their keys another way
+        return table, self.lines_of(block)
+
+
+class JsonEvents:
+    """Takes the records that make events out of a parser's blocks."""
+
+    def __init__(self, owner: Parser) -> None:
+        self._owner = owner
+        self._parsers = [_SideParser(owner.name, owner.reading, log) for log in SIDE_LOGS.values()]
+
+    def take(self, block: Block) -> tuple[list[Flows], Block]:
+        """Their events, and the block with those lines left blank."""
+        events: list[Flows] = []
+        # A log of one kind is then searched only once.
+        for parser in sorted(self._parsers, key=lambda parser: not parser.last_line):
+            assert parser.log is not None
+            tagged = f'{_TAG}(json_streaming_)?{parser.log.name}"'
+            picked, numbers, block = split_lines(
+                block, tagged, _any_key(parser.log.marks), f"{_TAG}|{_any_key(UNLIKE)}"
+            )
+            events += parser.feed_for(self._owner, picked, numbers)
+            if len(block.data) == block.lines:
+                break
+        return events, block

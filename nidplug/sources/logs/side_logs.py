@@ -1,0 +1,79 @@
+"""Zeek's logs beside conn.log: how each is known, and which of its columns are read."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from nidplug.sources.logs import columns, segments
+
+_TEXT, _WORD, _NUMBER, _FLAG = pa.binary(), pa.string(), pa.float64(), pa.bool_()
+
+
+@dataclass(frozen=True)
+class SideLog:
+    name: str
+    marks: tuple[str, ...]
+    """Where nothing names the log, any one of these columns shows it."""
+    own: dict[str, pa.DataType]
+    """None of them is required, since they differ between Zeek's versions and packages."""
+
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        return {name: columns.TYPES[name] for name in (*columns.ENDS, "proto", *segments.COLUMNS)} | self.own
+
+
+_HELLO = dict.fromkeys(("server_name", "ja3", "ja4"), _TEXT)
+SIDE_LOGS = {
+    log.name: log
+    for log in (
+        SideLog(
+            "dns",
+            ("qtype", "qtype_name", "rejected"),
+            {"query": _TEXT, "qtype": _NUMBER, "qtype_name": _WORD, "rcode": _NUMBER, "answers": _TEXT},
+        ),
+        SideLog(
+            "ssl",
+            ("established", "ssl_history", "resumed"),
+            _HELLO | dict.fromkeys(("subject", "issuer", "validation_status"), _TEXT),
+        ),
+        SideLog("quic", ("client_initial_dcid", "client_scid", "server_scid"), _HELLO),
+        SideLog(
+            "http",
+            ("request_body_len", "status_code"),
+            {
+                "method": _WORD,
+                **dict.fromkeys(("host", "uri", "user_agent", "username"), _TEXT),
+                **dict.fromkeys(("trans_depth", "request_body_len", "response_body_len"), _NUMBER),
+                "status_code": _NUMBER,
+            },
+        ),
+        SideLog("ssh", ("auth_attempts", "auth_success"), {"auth_attempts": _NUMBER, "auth_success": _FLAG}),
+        SideLog("ftp", ("reply_code",), {"user": _TEXT, "reply_code": _NUMBER}),
+        SideLog(
+            "ntlm",
+            ("domainname", "server_nb_computer_name", "server_dns_computer_name"),
+            {"username": _TEXT, "success": _FLAG},
+        ),
+        SideLog(
+            "kerberos",
+            ("request_type",),
+            {"request_type": _TEXT, "client": _TEXT, "success": _FLAG, "error_msg": _TEXT},
+        ),
+    )
+}
+UNLIKE = ("conn_state", "orig_ip_bytes", "request_path", "call_id")
+"""Columns of conn.log and sip.log, which may have some of the marks too."""
+
+
+def canonical(name: str) -> str:
+    return columns.canonical(name).lower().replace(" ", "_")
+
+
+def side_log(names: Collection[str], path: str = "") -> SideLog | None:
+    """The log that has these columns, or calls itself `path`."""
+    if path:
+        return SIDE_LOGS.get(path.removeprefix("json_streaming_"))
+    if any(name in names for name in UNLIKE):
+        return None
+    return next((log for log in SIDE_LOGS.values() if any(mark in names for mark in log.marks)), None)

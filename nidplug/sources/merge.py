@@ -1,0 +1,69 @@
+"""Merges a sensor's flows with its other logs by time, so that events come before their flows but not long before."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.flows import Flows
+
+AHEAD_SECONDS = 60.0
+"""Zeek writes a row when its exchange ends, so rows are out of order by about this much."""
+_LAST_ROWS, _NEXT_FLOWS = 64, 4
+_STRAY_SECONDS = 86400.0
+
+
+class Side:
+    """One kind of log. `read` gives its next batches, or None if it has no more for now."""
+
+    def __init__(self, read: Callable[[], Sequence[Flows] | None]) -> None:
+        self._read, self._times = read, np.full(_LAST_ROWS, -np.inf)
+        self.reach = -np.inf
+        """How far it has been read: a time that most of its last rows are past, so stray dates don't count."""
+
+    def advance(self) -> Sequence[Flows] | None:
+        batches = self._read()
+        for batch in batches or ():
+            times = (batch.records if batch.events is None else batch.events["flow"])["ts"]
+            self._times = np.concatenate([self._times, times[-_LAST_ROWS:]])[-_LAST_ROWS:]
+            self.reach = float(np.sort(self._times)[_LAST_ROWS // 4])
+        return batches
+
+
+def _needed(flows: Flows) -> NDArray[np.float64]:
+    """The time to which the other logs must be read, before each flow may go. A stray date asks for nothing."""
+    ends = flows.records["ts"] + flows.records["duration"]
+    after = np.concatenate([ends[1:], np.full(_NEXT_FLOWS, np.inf)])
+    following = np.lib.stride_tricks.sliding_window_view(after, _NEXT_FLOWS).max(axis=1)
+    return np.maximum.accumulate(np.where(ends > following + _STRAY_SECONDS, -np.inf, ends)) + AHEAD_SECONDS
+
+
+def merged(batches: Iterable[Flows], sides: Iterable[Side]) -> Iterator[Flows]:
+    """The batches, cut wherever a side must be read further first. No side gets over one block ahead."""
+    unread = list(sides)
+    for flows in batches:
+        if not unread or not len(flows):
+            yield flows
+            continue
+        needed, given = _needed(flows), 0
+        while given < len(flows):
+            last = min(unread, key=lambda side: side.reach, default=None)
+            ready = int(np.searchsorted(needed, last.reach)) if last else len(flows)
+            if ready > given:
+                yield flows.cut(given, ready)
+                given = ready
+            elif last:
+                if (events := last.advance()) is None:
+                    unread.remove(last)
+                yield from events or ()
+
+
+def remaining(sides: Iterable[Side]) -> Iterator[Sequence[Flows]]:
+    """All that the sides have, when there are no flows to keep pace with."""
+    unread = list(sides)
+    while unread:
+        last = min(unread, key=lambda side: side.reach)
+        if (events := last.advance()) is None:
+            unread.remove(last)
+        else:
+            yield events
