@@ -25,7 +25,7 @@ def test_the_wheel_is_whole_and_needs_no_torch(tmp_path):
         command = [sys.executable, "-S", "-m", "nidplug", *arguments]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
-    sample = str(site / "nidplug/demo.conn.log.gz")
+    sample = str(site / "nidplug/demo/conn.log.gz")
     assert "Command_And_Control" in nidplug("demo").stdout
     assert "detection_rate" in nidplug("evaluate", sample).stdout
     assert nidplug("zeek-path").stdout == f"{site}/nidplug/zeek_scripts\n"

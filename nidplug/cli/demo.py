@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 @with_settings("out", "scores", *MODEL)
 def command(settings: Settings) -> None:
     """Score a small built-in sample and show its alerts."""
-    log.info("scoring a simulated hour of a small office, with a scan, a brute force, a beacon and a flood")
+    log.info("scoring a simulated office, with a scan, a brute force, a flood, two beacons and a DNS tunnel")
     click.get_current_context().invoke(
         score.command,
         inputs=(SAMPLE,),
@@ -26,4 +26,4 @@ def command(settings: Settings) -> None:
         engine=settings.engine,
         no_screen=settings.no_screen,
     )
-    log.info("next, try your own logs: nidplug score /path/to/conn.log")
+    log.info("next, try your own logs: nidplug score /path/to/logs")

@@ -8,12 +8,12 @@ from pathlib import Path
 import nidplug
 
 _LINES = (
-    gzip.decompress((Path(nidplug.__file__).parent / "demo.conn.log.gz").read_bytes())
+    gzip.decompress((Path(nidplug.__file__).parent / "demo/conn.log.gz").read_bytes())
     .decode()
     .splitlines(True)
 )
 HEADER = "".join(itertools.takewhile(lambda line: line.startswith("#"), _LINES))
-_ROWS = [line.split("\t", 2) for line in _LINES if not line.startswith("#")]
+_ROWS = [line.split("\t", 2) for line in _LINES if "\tCsim" in line]  # without the quiet attacks
 END = max(float(ts) for ts, _, _ in _ROWS)
 _HOST = re.compile(r"\b(\d+)\.\d+\.(\d+)\.(\d+)\b")
 

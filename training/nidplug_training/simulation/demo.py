@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nidplug.model import BENIGN
 from nidplug_training.simulation.log import write_log
 from nidplug_training.simulation.office import attacked_office, labelled_table
 from nidplug_training.simulation.quiet import Background, Logs, beacon, dns_tunnel, exchanges
@@ -48,6 +49,11 @@ def write_demo(folder: Path) -> None:
     dns_tunnel(
         logs, "10.1.2.24", 200, 4, "base32", name="copper-relay.example", length=70, start=logs.start + 1200
     )
+    for host in sorted({flow["id.orig_h"] for flow in table.to_pylist() if flow["service"] == "dns"}):
+        check = exchanges.Request(logs.start + logs.near(300, 1), "connectivity.example", status=204)
+        exchanges.resolve(logs, check.ts, host, check.host, "192.0.2.81")
+        exchanges.http(logs, logs.ends(check.ts, host, "192.0.2.81", 80), [check])
+        logs.truth(BENIGN, "beacon", host, ["192.0.2.81"], [check.host], check.ts)
     labels = {uid: truth.label for truth in logs.truths for uid in truth.uids}
     for _, row in logs.rows["conn"]:
         row["label"] = labels[row["uid"]]

@@ -152,8 +152,10 @@ def _call(
             exchanges.tls_by_proxy(logs, ends, check_in.name or check_in.server, *amounts)
         elif over == "tls":
             exchanges.tls(logs, ends, check_in.name, *amounts)
+        elif over == "tcp":
+            exchanges.tcp(logs, ends, *amounts)
         else:
-            {"tcp": exchanges.tcp, "udp": exchanges.udp}[over](logs, ends, *amounts)
+            exchanges.udp(logs, ends, *amounts)
 
 
 def _keep_replies(logs: Logs, before: dict[str, int]) -> None:

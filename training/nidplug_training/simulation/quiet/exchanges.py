@@ -156,7 +156,7 @@ def handshake(logs: Logs, ends: Row, name: str | None) -> None:
     """A row of ssl.log alone."""
     row = ends | {"ts": ends["ts"] + 0.02, "server_name": name, "version": "TLSv13"}
     row |= {"cipher": "TLS_AES_128_GCM_SHA256", "curve": "x25519", "resumed": False}
-    logs.add("ssl", row["ts"] + 0.05, row | {"established": True, "ssl_history": "CsiI"})
+    logs.add("ssl", ends["ts"] + 0.07, row | {"established": True, "ssl_history": "CsiI"})
 
 
 def tls(

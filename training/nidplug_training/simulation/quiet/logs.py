@@ -106,7 +106,8 @@ class Logs(Dice):
         self, start: float | None, period: float, jitter: float, count: int | None = None
     ) -> list[float]:
         """The times of a loop that sleeps between its turns, until the logs end or `count` is reached."""
-        times, now = [], self.start if start is None else float(start)
+        times: list[float] = []
+        now = self.start if start is None else float(start)
         while now < self.end and len(times) != count:
             times.append(now)
             now += self.near(period, jitter)
