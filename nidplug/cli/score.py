@@ -26,6 +26,7 @@ from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
 from nidplug.sinks.outputs import open_files, open_outbox
+from nidplug.sources.lacking import what_they_add
 from nidplug.sources.logs.read import by_kind, find_logs, side_log_of
 from nidplug.sources.logs.sensors import by_sensor, folder_of
 from nidplug.sources.logs.stdin import STDIN
@@ -81,6 +82,8 @@ def _summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) ->
         log.info(f"passed over {counted(reading.repeated, 'flow')} that this --state has scored before")
     if reading.other_records:
         log.info(f"passed over {counted(reading.other_records, 'record')} of other logs")
+    if reading.lacking:
+        log.info(what_they_add(reading.lacking))
     if reading.skipped:
         log.warning(f"skipped {counted(reading.skipped, 'place')} in the input")
 
@@ -111,6 +114,7 @@ def command(
 
     An INPUT is a log (TSV, JSON or CSV, plain, gzip or zstd; or Parquet), a folder of them, or - for standard input,
     which Ctrl-C ends. Logs in folders that differ only by a date are one sensor's, and are read in the order given.
+    Zeek's dns, ssl, quic, http, ssh, ftp, ntlm and kerberos logs are read too, if they lie beside a conn log.
     """
     if cluster:
         _require_cluster_can(inputs, settings)

@@ -23,19 +23,7 @@ from nidplug.features.clocks import Clock
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.sources.logs.read import read_log, read_logs
-from nidplug.sources.reading import MOST_NAMED, Reading
-
-
-@dataclass
-class Notes(Reading):
-    """Keeps its warnings for the user's terminal, since nobody reads a worker's."""
-
-    named: list[tuple[str, str]] = field(default_factory=list)
-
-    def skip(self, place: str, reason: str) -> None:
-        self.skipped += 1
-        if self.skipped <= MOST_NAMED:
-            self.named.append((place, reason))
+from nidplug.sources.reading import Notes
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from nidplug.base.text import counted
 from nidplug.doctor.diagnosis import Diagnosis
+from nidplug.doctor.side_logs import check_side_logs
 from nidplug.service.state import checkpoint
 from nidplug.sinks.remote import spool
-from nidplug.sources.logs.read import flow_logs_in
+from nidplug.sources.logs.read import by_kind, flow_logs_in
 
 LEAST_FREE_BYTES = 200e6  # two checkpoints of full tables
 
@@ -45,12 +46,13 @@ def check_watched(path: Path) -> Iterator[Diagnosis]:
     place = _nearest(path)
     if place == path.absolute() or not os.access(place, os.X_OK):
         can_list = os.access(place, os.R_OK | os.X_OK * place.is_dir())
-        logs = flow_logs_in(place) if can_list and place.is_dir() else [place]
+        logs = flow_logs_in(place, events=True) if can_list and place.is_dir() else [place]
         if shut := next((log for log in logs if not (can_list and os.access(log, os.R_OK))), None):
             fix = f"put the service's user in a group that can read it; its group is {shut.stat().st_gid}"
             yield Diagnosis("FAIL", "input", f"{shut} can't be read", fix)
-        elif logs:
+        elif logs == [place] or by_kind(logs)[0]:
             yield Diagnosis("ok", "input", f"{path}: {counted(len(logs), 'log')} can be read")
+            yield from check_side_logs(path, logs)
         else:
             yield Diagnosis("warn", "input", f"{path} holds no conn log or eve.json", "name the log itself")
     else:

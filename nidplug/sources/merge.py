@@ -1,16 +1,29 @@
 """Merges a sensor's flows with its other logs by time, so that events come before their flows but not long before."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.flows import Flows
+from nidplug.flows import Flows, Records
+
+log = logging.getLogger(__name__)
 
 AHEAD_SECONDS = 60.0
 """Zeek writes a row when its exchange ends, so rows are out of order by about this much."""
 _LAST_ROWS, _NEXT_FLOWS = 64, 4
 _STRAY_SECONDS = 86400.0
+_MOST_HELD_BYTES, _LATE_SECONDS = 32 << 20, 3600.0
+
+
+def _rows(batch: Flows) -> Records:
+    return batch.records if batch.events is None else batch.events
+
+
+def _times(batch: Flows) -> NDArray[np.float64]:
+    return (batch.records if batch.events is None else batch.events["flow"])["ts"]
 
 
 class Side:
@@ -24,8 +37,7 @@ class Side:
     def advance(self) -> Sequence[Flows] | None:
         batches = self._read()
         for batch in batches or ():
-            times = (batch.records if batch.events is None else batch.events["flow"])["ts"]
-            self._times = np.concatenate([self._times, times[-_LAST_ROWS:]])[-_LAST_ROWS:]
+            self._times = np.concatenate([self._times, _times(batch)[-_LAST_ROWS:]])[-_LAST_ROWS:]
             self.reach = float(np.sort(self._times)[_LAST_ROWS // 4])
         return batches
 
@@ -67,3 +79,40 @@ def remaining(sides: Iterable[Side]) -> Iterator[Sequence[Flows]]:
             unread.remove(last)
         else:
             yield events
+
+
+def in_step(flows: Iterable[Flows], logs: Iterable[Iterable[Flows]]) -> Iterator[Flows]:
+    """All the batches of the flows, and of each kind of side log."""
+
+    def side(batches: Iterator[Flows]) -> Side:
+        return Side(lambda: None if (batch := next(batches, None)) is None else [batch])
+
+    sides = [side(iter(batches)) for batches in logs]
+    yield from merged(flows, sides)
+    for events in remaining(sides):
+        yield from events
+
+
+def regrouped(stream: Iterator[Flows], name: str) -> Iterator[Flows]:
+    """For a stream that may have whole logs one after another, as `cat *.log` gives: conn.log then comes first.
+
+    Only its start can be held and merged, so the rest is passed on as it comes.
+    """
+    held: dict[int | None, list[Flows]] = {}
+    size = 0
+    for batch in stream:
+        held.setdefault(None if batch.events is None else int(batch.events["log"][0]), []).append(batch)
+        if (size := size + _rows(batch).nbytes) > _MOST_HELD_BYTES:
+            break
+    start = in_step(held.pop(None, []), list(held.values()))
+    held.clear()
+    clock, told = -np.inf, size <= _MOST_HELD_BYTES
+    for batch in chain(start, stream):
+        if len(batch):
+            clock = float(np.median(_times(batch)[-_LAST_ROWS:]))
+        elif not told and len(times := _times(batch)) >= _LAST_ROWS and times.max() < clock - _LATE_SECONDS:
+            told = True
+            log.warning(
+                "%s: other logs come after their flows, too late to name them. Give their folder", name
+            )
+        yield batch

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nidplug.base.text import counted
 from nidplug.errors import InputError
@@ -25,6 +25,8 @@ class Reading:
     """Flows that an earlier run had scored."""
     bytes_read: int = 0
     """Of files, as they lie on disk."""
+    lacking: set[str] = field(default_factory=set)
+    """The useful side logs that some sensor had none of."""
 
     def refuse_or_skip(self, refusals: Sequence[InputError], attempts: int) -> None:
         """Unusable inputs are named and skipped, unless there was no other."""
@@ -41,3 +43,15 @@ class Reading:
             log.warning(
                 "%s: %s; the rest are only counted", place, counted(self.skipped, "place") + " skipped"
             )
+
+
+@dataclass
+class Notes(Reading):
+    """Keeps its warnings instead of showing them: nobody reads the terminal of a cluster's worker."""
+
+    named: list[tuple[str, str]] = field(default_factory=list)
+
+    def skip(self, place: str, reason: str) -> None:
+        self.skipped += 1
+        if self.skipped <= MOST_NAMED:
+            self.named.append((place, reason))

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from nidplug.errors import LinkError
-from nidplug.flows import Flows
 from nidplug.service.intakes.intake import Intake
+from nidplug.service.intakes.scoring import Scoring
 from nidplug.service.sensors import Sensors
 from nidplug.sources.follow.feed import IDLE_SECONDS, Feed
 
@@ -43,7 +43,8 @@ class EveSocket(Intake):
 
     def __init__(self, sensors: Sensors, path: Path, sensor_name: str) -> None:
         self._sensors, self._path, self._listener = sensors, path, _listen(path)
-        self._sensor = sensors.open(sensor_name, f"socket {path.absolute()}")
+        sensor = sensors.open(sensor_name, f"socket {path.absolute()}")
+        self._scoring = Scoring(sensors, sensor, budgeted=True)
         self._pieces: queue.Queue[tuple[Feed, bytes]] = queue.Queue(_MOST_PIECES)
         self._feeds: set[Feed] = set()
         self._wake, self._waker = socket.socketpair(type=socket.SOCK_DGRAM)
@@ -59,16 +60,13 @@ class EveSocket(Intake):
                     self._waker.send(b".")
         self._pieces.put((feed, b""))
 
-    def _score(self, batches: Iterable[Flows]) -> None:
-        self._sensors.score(self._sensor, batches, budgeted=True)
-
     def readers(self) -> Iterable[Any]:
         return [self._listener, self._wake]
 
     def tick(self) -> None:
         for feed in self._feeds:
             if time.monotonic() - feed.fed_at > IDLE_SECONDS:
-                self._score(feed.flush())
+                self._scoring.score(feed.flush())
 
     def serve(self) -> bool:
         with suppress(BlockingIOError):
@@ -87,17 +85,19 @@ class EveSocket(Intake):
         for feed, piece in (self._pieces.get() for _ in range(min(self._pieces.qsize(), 128))):
             waiting.setdefault(feed, []).append(piece)
         for feed, pieces in waiting.items():
-            self._score(feed.take(b"".join(pieces)))
+            self._scoring.score(feed.take(b"".join(pieces)))
             if not pieces[-1]:
                 self._feeds.remove(feed)
-                self._score(feed.close())
+                self._scoring.score(feed.close())
+        if self._pieces.empty():
+            self._scoring.caught_up(ended=not self._feeds)
         return not self._pieces.empty()
 
     def flush(self) -> dict[str, Any]:
         for _ in range(_MOST_PIECES // 128):
             self.serve()
         for feed in self._feeds:
-            self._score(feed.flush())
+            self._scoring.score(feed.flush())
         return {}
 
     def close(self) -> None:

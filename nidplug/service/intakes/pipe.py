@@ -10,6 +10,7 @@ from typing import Any
 from nidplug.base.compression import is_compressed
 from nidplug.errors import InputError
 from nidplug.service.intakes.intake import Intake
+from nidplug.service.intakes.scoring import Scoring
 from nidplug.service.sensors import Sensors
 from nidplug.sources.follow.feed import IDLE_SECONDS, Feed
 from nidplug.sources.logs.blocks import BLOCK_BYTES
@@ -21,7 +22,7 @@ _NAME = "standard input"
 
 class Pipe(Intake):
     def __init__(self, sensors: Sensors, sensor_name: str) -> None:
-        self._sensors, self._sensor = sensors, sensors.open(sensor_name, _NAME)
+        self._sensors, self._scoring = sensors, Scoring(sensors, sensors.open(sensor_name, _NAME))
         self._feed = Feed(_NAME, sensors.reading)
         log.info("waiting for flows on %s", _NAME)
 
@@ -34,7 +35,7 @@ class Pipe(Intake):
 
     def tick(self) -> None:
         if time.monotonic() - self._feed.fed_at > IDLE_SECONDS:
-            self._sensors.score(self._sensor, self._feed.flush())
+            self._scoring.score(self._feed.flush())
 
     def serve(self) -> bool:
         data = bytearray()
@@ -46,15 +47,17 @@ class Pipe(Intake):
                 f"{_NAME} is compressed, and only text can be followed: pipe it through zcat or zstdcat"
             )
         if data:
-            self._sensors.score(self._sensor, self._feed.take(bytes(data)))
+            self._scoring.score(self._feed.take(bytes(data)))
         self.ended |= self._feed.refused
         if self.ended:
-            self._sensors.score(self._sensor, self._feed.close())
+            self._scoring.score(self._feed.close())
+        if self.ended or len(data) < BLOCK_BYTES:
+            self._scoring.caught_up(self.ended)
         return len(data) >= BLOCK_BYTES
 
     def flush(self) -> dict[str, Any]:
         self.serve()
-        self._sensors.score(self._sensor, self._feed.flush())
+        self._scoring.score(self._feed.flush())
         return {}
 
     def close(self) -> None:

@@ -13,9 +13,10 @@ from watchdog.observers import Observer
 
 from nidplug.flows import Flows
 from nidplug.service.intakes.intake import Intake
+from nidplug.service.intakes.scoring import Scoring
 from nidplug.service.sensors import Sensors
 from nidplug.service.state.checkpoint import Checkpoint
-from nidplug.sources.follow.follower import Follower
+from nidplug.sources.follow.site import SiteFollower
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +27,16 @@ class Watch(Intake, events.FileSystemEventHandler):
     """Events only hasten a look. One is taken at every tick anyway, since NFS and links give no events."""
 
     def __init__(self, sensors: Sensors, checkpoint: Checkpoint, path: Path, sensor_name: str) -> None:
-        self._sensors, self._key = sensors, f"watch {path.absolute()}"
-        self._follower = Follower(path.absolute(), sensors.reading)
+        self._key = f"watch {path.absolute()}"
+        self._follower = SiteFollower(path.absolute(), sensors.reading)
         if saved := checkpoint.positions.get(self._key):
             self._follower.restore(saved)
-        self._sensor = sensors.open(sensor_name, self._key)
+        self._scoring = Scoring(sensors, sensors.open(sensor_name, self._key))
         self._wake, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._observer = Observer()
         self._observer.start()
         self._observed: Path | None = None
-        self._reading: Iterator[list[Flows]] | None = None
+        self._reading: Iterator[Iterable[Flows]] | None = None
         self._next_search = 0.0
         log.info(
             "waiting for flows in %s%s", path, "" if os.path.exists(path) else ", which doesn't exist yet"
@@ -68,12 +69,13 @@ class Watch(Intake, events.FileSystemEventHandler):
         batches = next(self._reading, None)
         if batches is None:
             self._reading = None
+            self._scoring.caught_up()
         else:
-            self._sensors.score(self._sensor, batches)
+            self._scoring.score(batches)
         return batches is not None
 
     def flush(self) -> dict[str, Any]:
-        self._sensors.score(self._sensor, self._follower.flush())
+        self._scoring.score(self._follower.flush())
         return {self._key: self._follower.state()}
 
     def close(self) -> None:

@@ -19,8 +19,9 @@ _PATIENCE = 5000  # EVE records without a flow among them, before saying so
 
 
 class Feed:
-    def __init__(self, name: str, reading: Reading) -> None:
-        self.name, self._reading = name, reading
+    def __init__(self, name: str, reading: Reading, beside: bool = False) -> None:
+        """A log that lies `beside` one of flows may hold only events."""
+        self.name, self._reading, self._beside = name, reading, beside
         self.lines = Lines(name, reading)
         self.fed_at = time.monotonic()
         self._parser: Parser | None = None
@@ -45,6 +46,7 @@ class Feed:
             return
         if self._parser is None:
             self._parser = parser_for(block, self.name, self._reading)
+            self._parser.beside = self._beside
             if isinstance(self._parser, DelimitedParser):
                 for line in self._header:
                     self._parser.read_header(line, 1)

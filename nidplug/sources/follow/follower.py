@@ -4,8 +4,9 @@ import io
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,22 @@ from nidplug.sources.reading import Reading
 _GRACE_SECONDS = 60.0  # a writer may go on in a moved file until it is told to reopen
 _UNREADABLE = (*READ_ERRORS, InputError)
 _OWN_START = re.compile(rb'\xef\xbb\xbf|#sep|#fields|\{"(ts|timestamp|_|@)|[^\n"]*orig_h')
-_MOST_OPEN = 64
+_MOST_OPEN, _MOST_OPEN_BESIDE = 64, 16
 _MOST_GONE = 2000
 
 
 class Follower:
-    def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self._reading = path, reading
+    def __init__(
+        self,
+        path: Path,
+        reading: Reading,
+        files: Callable[[], list[Path]] | None = None,
+        beside: bool = False,
+    ) -> None:
+        """`files` lists the logs to follow if the path is a folder. If `beside`, they are side logs."""
+        self.path, self._reading, self._beside = path, reading, beside
+        self._files = files or partial(flow_logs_in, path)
+        self._most_open = _MOST_OPEN_BESIDE if beside else _MOST_OPEN
         self._logs: dict[str, Followed] = {}
         self._passed_over: set[str] = set()
         self._seen: dict[Path, tuple[tuple[int, int, int], str | None]] = {}
@@ -36,7 +46,7 @@ class Follower:
 
     def _candidates(self) -> list[Path]:
         if os.path.isdir(self.path):
-            return flow_logs_in(self.path)
+            return self._files()
         # conn.log.1, conn.log-20270101.gz and conn.2027-01-01-00-00-00.log, but not conn-summary.log.
         stem, suffix, name = self.path.stem, self.path.suffix, self.path.name
         with suppress(OSError):
@@ -63,7 +73,7 @@ class Follower:
                 search = True
             if time.monotonic() - log.feed.fed_at > IDLE_SECONDS and (held := list(log.feed.flush())):
                 yield held
-            if time.monotonic() - log.feed.fed_at > _GRACE_SECONDS or len(self._open) > _MOST_OPEN:
+            if time.monotonic() - log.feed.fed_at > _GRACE_SECONDS:
                 yield from self._let_go(identity)
         if search:
             yield from self._search()
@@ -129,6 +139,8 @@ class Follower:
                 return
             if stream is raw and not quiet:
                 log.stream, self._open[identity] = raw, log
+                if len(self._open) > self._most_open:
+                    yield from self._let_go(next(iter(self._open)))
                 return
             yield list(log.feed.flush())
             if quiet:
@@ -149,7 +161,7 @@ class Follower:
         """The log, and the file's stream at the log's offset; None if the file has nothing new."""
         while True:
             if identity not in self._logs:
-                self._logs[identity] = Followed(Feed(str(path), self._reading), start)
+                self._logs[identity] = Followed(Feed(str(path), self._reading, self._beside), start)
             raw.seek(0)
             stream, log = decompressed(raw), self._logs[identity]
             if (continues := log.continues_in(stream)) is not False:
@@ -186,6 +198,6 @@ class Follower:
             Path(path): (tuple(stamp), identity) for path, (stamp, identity) in state["files"].items()
         }
         for identity, saved in state["logs"].items():
-            feed = Feed(saved["feed"]["name"], self._reading)
+            feed = Feed(saved["feed"]["name"], self._reading, self._beside)
             feed.restore(saved["feed"])
             self._logs[identity] = Followed(feed, int(saved["offset"]), bytes.fromhex(saved["overlap"]))

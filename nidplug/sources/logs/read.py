@@ -12,18 +12,19 @@ from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.errors import InputError
 from nidplug.events import LOGS
 from nidplug.flows import Flows
+from nidplug.sources.lacking import USEFUL_LOGS
 from nidplug.sources.logs.blocks import Block, identity_of, read_blocks
 from nidplug.sources.logs.delimited import DelimitedParser
 from nidplug.sources.logs.json_lines import JsonParser
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.sensors import folder_of
 from nidplug.sources.logs.stdin import STDIN, StandardInput
-from nidplug.sources.merge import Side, merged, remaining
+from nidplug.sources.merge import in_step, regrouped
 from nidplug.sources.reading import Reading
 
 Scored = dict[str, int]
 """By the identity of each log, the last line of it that has been scored."""
-SAMPLE = Path(__file__).parents[2] / "demo.conn.log.gz"
+SAMPLE = Path(__file__).parents[2] / "demo"
 # conn.log, conn.09:00:00-10:00:00.log.gz and site.conn.log, but not conn-summary or open_conn.
 _FLOW_LOG = re.compile(r"(^|[.-]|^json_streaming_)conn(\.|[-_]+\d|$)", re.IGNORECASE)
 _EVE_LOG = re.compile(r"(^|[.-])eve([.-].*)?\.json", re.IGNORECASE)
@@ -35,6 +36,7 @@ _SIDE_LOG = re.compile(
 _EVE_KEY, _ZEEK_KEY = re.compile(rb'[{,]\s*"event_type"\s*:'), re.compile(rb'[{,]\s*"(ts|conn_state)"\s*:')
 _ROTATION = re.compile(r"\.(\d{1,3})(\.gz|\.zst)?$")
 _CAPTURE = "is a packet capture. Make its conn.log with: zeek -C -r FILE"
+_STDIN_NAME = "standard input"
 _PARQUET = b"PAR1"
 _OTHER_KINDS = {
     (_PARQUET,): "is a Parquet file, which can be scored but not followed",
@@ -161,7 +163,7 @@ def read_log(
     path: Path, reading: Reading, scored: Scored | None = None, beside: bool = False
 ) -> Iterator[Flows]:
     """A log that lies `beside` one of flows may hold only events."""
-    name = "standard input" if path == STDIN else str(path)
+    name = _STDIN_NAME if path == STDIN else str(path)
     try:
         opened = io.BufferedReader(StandardInput()) if path == STDIN else path.open("rb")
     except OSError as error:
@@ -214,31 +216,37 @@ def _read_table(
         yield from read_parquet(stream, name, reading, beside)
 
 
-def _read_side(paths: list[Path], reading: Reading, scored: Scored | None) -> Side:
-    def batches() -> Iterator[list[Flows]]:
-        for path in paths:
-            try:
-                yield from ([batch] for batch in read_log(path, reading, scored, beside=True))
-            except InputError as error:
-                reading.skip("skipped", str(error))
-
-    stream = batches()
-    return Side(lambda: next(stream, None))
+def _read_side(paths: list[Path], reading: Reading, scored: Scored | None) -> Iterator[Flows]:
+    for path in paths:
+        try:
+            yield from read_log(path, reading, scored, beside=True)
+        except InputError as error:
+            reading.skip("skipped", str(error))
 
 
 def read_logs(paths: list[Path], reading: Reading, scored: Scored | None = None) -> Iterator[Flows]:
     """One stream from many logs. One unusable file among good ones is named and skipped.
 
-    What is in `scored` is passed over, and it is brought up to date.
+    What is in `scored` is passed over, and it is brought up to date. With `reading.events`, files that are named
+    like side logs are merged in by time.
     """
-    flows, kinds = by_kind(paths)
-    if not (reading.events and flows and kinds):
+    if not reading.events:
         yield from _read_in_turn(paths, reading, scored)
         return
-    sides = [_read_side(own, reading, scored) for own in kinds.values()]
-    yield from merged(_read_in_turn(flows, reading, scored), sides)
-    for events in remaining(sides):
-        yield from events
+    flows, kinds = by_kind(paths)
+    if not flows:  # whatever their names, these were given to be scored
+        flows, kinds = paths, {}
+    batches = _read_in_turn(flows, reading, scored)
+    if STDIN in flows:
+        batches = regrouped(batches, _STDIN_NAME)
+    lacking, any_flows = USEFUL_LOGS.keys() - kinds.keys(), False
+    for batch in in_step(batches, [_read_side(own, reading, scored) for own in kinds.values()]):
+        any_flows |= len(batch) > 0
+        if batch.events is not None:
+            lacking.discard(LOGS[batch.events["log"][0]])
+        yield batch
+    if any_flows:
+        reading.lacking |= lacking
 
 
 def _read_in_turn(paths: list[Path], reading: Reading, scored: Scored | None) -> Iterator[Flows]:

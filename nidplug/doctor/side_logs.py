@@ -1,0 +1,28 @@
+"""Whether the logs that give names lie beside the flows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from nidplug.doctor.diagnosis import Diagnosis
+from nidplug.errors import InputError
+from nidplug.events import LOGS
+from nidplug.sources.lacking import USEFUL_LOGS, what_they_add
+from nidplug.sources.logs.read import by_kind, read_log
+from nidplug.sources.reading import Notes
+
+_SAMPLED_BATCHES = 50
+
+
+def check_side_logs(path: Path, logs: list[Path]) -> Iterator[Diagnosis]:
+    flows, sides = by_kind(logs)
+    lacking = USEFUL_LOGS.keys() - sides.keys()
+    if lacking and flows and flows[-1].is_file():
+        with suppress(InputError):  # EVE and mixed streams have them among the flows
+            for batch in islice(read_log(flows[-1], Notes(events=True)), _SAMPLED_BATCHES):
+                if batch.events is not None:
+                    lacking.discard(LOGS[batch.events["log"][0]])
+    if lacking:
+        fix = "watch the folder that holds all of Zeek's logs; in Suricata's eve-log, list dns, tls and http"
+        yield Diagnosis("warn", "input", f"{path}: {what_they_add(lacking)}", fix)
