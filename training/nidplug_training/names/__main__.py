@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from nidplug.base.files import replacing
 from nidplug.base.padded import padded
@@ -24,6 +25,7 @@ def main(data: Path, out: Path) -> None:
     for path in (data / "names" / LABELLED, data / "names" / UNPOPULAR, out.parent):
         if not path.exists():
             raise SystemExit(f"{path} is missing")
+    torch.set_num_threads(1)  # sums in one order, for the same file every time
     table = build_table()
     examples, validation = gather(data / "names", Names(arrays=table))
     arrays = {**table, **train(examples, validation)}

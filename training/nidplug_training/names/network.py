@@ -63,7 +63,6 @@ def _calibrate(network: Network, validation: Examples) -> None:
 
 def train(examples: Examples, validation: Examples) -> Arrays:
     torch.manual_seed(0)
-    torch.set_num_threads(1)  # sums in one order, for the same file every time
     network, (labels, truth, weights) = Network(), _columns(examples)
     batches = [rows for _ in range(EPOCHS) for rows in torch.randperm(len(labels)).split(BATCH)]
     optimizer = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY, fused=True)
