@@ -48,7 +48,7 @@ def name_arrays(flags: dict[str, int], popular: Sequence[str], known: Sequence[s
     def keys(names: Sequence[str]) -> NDArray[np.int64]:
         found = unranked.describe(padded(names, NAME_BYTES))
         found = found[(found["standing"] == domains.UNKNOWN) & ~np.isin(found["domain"], reserved)]
-        return np.where(found["is_shared"], found["key"], found["domain"]).astype(np.int64)
+        return np.asarray(np.where(found["is_shared"], found["key"], found["domain"]), np.int64)
 
     return arrays(np.concatenate([suffixes, domains.popular_rules(keys(popular))]), keys(known))
 
