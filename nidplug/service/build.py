@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from nidplug.alerts.policy import Policy
+from nidplug.history.store import Store
 from nidplug.judges.scorer import Scorer
 from nidplug.link.finders import Finder, zeek_finders
 from nidplug.model import Model
@@ -29,7 +30,7 @@ from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.scores import ScoresFile
 from nidplug.sinks.outputs import open_files, open_outbox
-from nidplug.sources.logs.read import SAMPLE, read_logs
+from nidplug.sources.logs.read import SAMPLE, find_logs, read_logs
 from nidplug.sources.logs.sensors import folder_of, sensor_names
 from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
@@ -66,7 +67,7 @@ def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) 
     policy = Policy.of(settings, scorer.model.classes)
     # Compiling the kernels takes seconds on a first run, and no live flow should wait for that.
     if not scorer.model.needs_details:  # the sample has only the usual columns
-        Sensor(scorer, Policy()).detector.run(read_logs([SAMPLE], Reading()))
+        Sensor(scorer, Policy()).score_all(read_logs(find_logs([SAMPLE], events=True), Reading(events=True)))
 
     # Only now: until here there is nothing to save, and building a TensorRT plan takes minutes.
     stop = threading.Event()
@@ -83,7 +84,11 @@ def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) 
         if not settings.state_folder:
             log.warning("without --out or --state, alerts that wait to be sent won't survive a restart")
     checkpoint, delivery = Checkpoint(settings.state_folder), Delivery(sinks, terminal)
-    sensors = Sensors(scorer, policy, checkpoint, delivery, scores)
+    history = None
+    if settings.state_folder:
+        history = stack.enter_context(closing(Store(settings.state_folder, settings, policy)))
+        checkpoint.when_saved.append(history.note_saved)
+    sensors = Sensors(scorer, policy, checkpoint, delivery, scores, history)
     if settings.metrics_port:
         from nidplug.service.monitoring.server import serve_metrics  # slow to import
 

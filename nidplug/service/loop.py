@@ -71,6 +71,8 @@ class Service:
         self._update(stopping)
         state = self.sensors.vitals.fed_at, self.delivery.waiting
         if state != self._saved_state:
+            if self.sensors.history:
+                self.sensors.history.write()
             # With the alerts that wait, since their flows won't be scored again.
             self.checkpoint.save(positions, self.delivery.undelivered())
             if not self.checkpoint.failing:

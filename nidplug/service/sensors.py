@@ -8,6 +8,7 @@ from nidplug.alerts.policy import Policy
 from nidplug.counts import Counts
 from nidplug.detector import Step
 from nidplug.flows import Flows
+from nidplug.history.store import Store
 from nidplug.judges.budget import Budget
 from nidplug.judges.scorer import Scorer
 from nidplug.sensor import DistinctIds, Sensor
@@ -15,6 +16,7 @@ from nidplug.service.delivery import Delivery
 from nidplug.service.monitoring.drift import Drift
 from nidplug.service.monitoring.vitals import Vitals
 from nidplug.service.state.checkpoint import Checkpoint
+from nidplug.service.state.keeping import keep
 from nidplug.sinks.files.scores import ScoresFile
 from nidplug.sources.reading import Reading
 
@@ -27,14 +29,16 @@ class Sensors:
         checkpoint: Checkpoint,
         delivery: Delivery,
         scores: ScoresFile | None = None,
+        history: Store | None = None,
     ) -> None:
-        self.scorer, self.policy = scorer, policy
-        self.reading, self.vitals = Reading(scorer.model.needs_details), Vitals()
+        self.scorer, self.policy, self.history = scorer, policy, history
+        self.reading, self.vitals = Reading(scorer.model.needs_details, events=True), Vitals()
         self.drift: Drift | None = None
         """Sampled only if something is to read it."""
         self._checkpoint, self._delivery, self._scores = checkpoint, delivery, scores
-        self._budget, self._distinct = Budget(), DistinctIds()
+        self._budget, self._distinct, self._distinct_leads = Budget(), DistinctIds(), DistinctIds()
         self._keys: dict[Sensor, str | None] = {}
+        self._to_history: dict[Sensor, Callable[[Step], None]] = {}
         self._counts: Sequence[Counts] = [Counts()]  # first, those of the sensors that have gone
 
     @property
@@ -43,17 +47,17 @@ class Sensors:
         return sum(self._counts, Counts())
 
     def open(self, name: str, key: str | None) -> Sensor:
-        """One with a key is kept in the checkpoint, and starts from there."""
+        """One with a key is kept in the checkpoint and the history, and starts from there."""
         sensor = Sensor(self.scorer, self.policy, name)
         if key is not None:
-            self._checkpoint.keep(key, sensor.parts)
+            self._to_history[sensor] = keep(sensor, key, self._checkpoint, self.history)
         self._keys[sensor], self._counts = key, [*self._counts, sensor.counts]
         return sensor
 
     def close(self, sensor: Sensor) -> None:
+        self._deliver(sensor, sensor.detector.drain() + sensor.incidents.updates())
         del self._keys[sensor]
         self._counts = [self._counts[0] + sensor.counts, *(other.counts for other in self._keys)]
-        self._delivery.deliver(self._distinct(sensor.incidents.updates(), sensor.name))
 
     def adopt(self, scorer: Scorer) -> None:
         self.scorer, self.drift = scorer, self.drift and Drift(scorer.model)
@@ -68,27 +72,38 @@ class Sensors:
         If `budgeted`, the source can't wait, so the GLT's time is limited. `replayed` flows are in --scores already.
         """
         alerts: list[Alert] = []
-        on_step: Callable[[Step], None] = self._sample if replayed else self._record
+
+        def on_step(step: Step) -> None:
+            if self.drift:
+                self.drift.add(step.features.inputs, step.verdicts)
+            if not replayed:
+                self._write_scores(step)
+            if sensor in self._to_history:
+                self._to_history[sensor](step)
+
         for flows in (batch for batch in batches if len(batch) or batch.events is not None):
             started = time.monotonic()
             alerts += sensor.detector.run([flows], on_step, self._budget if budgeted else None)
             self.vitals.note_batch(self._keys[sensor], flows, started)
-        if alerts:
-            self._delivery.deliver(alerts := self._distinct(alerts, sensor.name))
-        return alerts
+        return self._deliver(sensor, alerts)
 
     def drain(self, sensor: Sensor) -> list[Alert]:
         """For when a source has no more flows at hand. Delivers the alerts of its waiting events, and returns them."""
-        if alerts := sensor.detector.drain():
-            self._delivery.deliver(alerts := self._distinct(alerts, sensor.name))
+        return self._deliver(sensor, sensor.detector.drain())
+
+    def _deliver(self, sensor: Sensor, alerts: list[Alert]) -> list[Alert]:
+        if alerts:
+            self._delivery.deliver(alerts := self._note(sensor, alerts, alerted=True))
         return alerts
 
-    def _sample(self, step: Step) -> None:
-        if self.drift:
-            self.drift.add(step.features.inputs, step.verdicts)
+    def _note(self, sensor: Sensor, states: list[Alert], alerted: bool) -> list[Alert]:
+        """Gives them their final ids, and to the history."""
+        states = (self._distinct if alerted else self._distinct_leads)(states, sensor.name)
+        if self.history and sensor in self._to_history:
+            self.history.add_incidents(states, alerted)
+        return states
 
-    def _record(self, step: Step) -> None:
-        self._sample(step)
+    def _write_scores(self, step: Step) -> None:
         try:
             if self._scores:
                 self._scores.write(step.flows, step.verdicts, self.scorer.model.classes)
@@ -98,10 +113,12 @@ class Sensors:
     def deliver_updates(self, stopping: bool = False) -> bool:
         """Also tries the outputs that failed again. True if there were any updates."""
         now = None if stopping else time.time()
-        updates = [
-            alert
-            for sensor in self._keys
-            for alert in self._distinct(sensor.incidents.updates(now), sensor.name)
-        ]
+        updates: list[Alert] = []
+        leads: list[Alert] = []
+        for sensor in self._keys:
+            updates += self._note(sensor, sensor.incidents.updates(now), alerted=True)
+            leads += self._note(sensor, sensor.leads.updates(now), alerted=False)
         self._delivery.deliver(updates, retry=True)
-        return bool(updates)
+        if self.history:
+            self.history.update()
+        return bool(updates or leads)

@@ -36,5 +36,7 @@ class Health:
             found.append(f"an output can't be written, with {counted(waiting, 'alert')} waiting")
         if self.checkpoint.failing:
             found.append("the checkpoint can't be written")
+        if self.sensors.history and self.sensors.history.failing:
+            found.append("the history can't be written")
         couriers = self.outbox.couriers if self.outbox else []
         return found + [f"can't send to {courier.name}" for courier in couriers if courier.down]

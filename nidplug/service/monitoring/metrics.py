@@ -37,6 +37,7 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._flows()
         yield from self._alerts()
+        yield from self._history()
         yield from self._model()
         healthy = not self._health.problems()
         yield Gauge("nidplug_healthy", "1 if the health check passes.", healthy)
@@ -81,6 +82,15 @@ class _Metrics(Collector):
         yield _by(
             "output", Counter, "nidplug_dropped_alerts", "Alerts that an output will never get.", dropped
         )
+
+    def _history(self) -> Iterator[Metric]:
+        if history := self._sensors.history:
+            yield Gauge("nidplug_history_bytes", "The size of the history's file.", history.size)
+            about = "Times that the history could not be written, or was found damaged or deleted."
+            yield Counter("nidplug_history_faults", about, history.faults)
+            lost = {"flows": history.lost_flows, "incidents": history.lost_incidents}
+            about = "What could not wait until the history was written again."
+            yield _by("kind", Counter, "nidplug_history_dropped", about, lost)
 
     def _model(self) -> Iterator[Metric]:
         scorer, vitals = self._sensors.scorer, self._sensors.vitals

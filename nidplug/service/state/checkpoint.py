@@ -61,6 +61,7 @@ class Checkpoint:
         """The parts of sensors that haven't turned up yet."""
         self._kept: dict[str, Callable[[], Mapping[str, Part]]] = {}
         self._journals: list[Journal] = []
+        self.when_saved: list[Callable[[], None]] = []
         if self._path and self._path.exists():
             self._read(self._path)
 
@@ -162,3 +163,5 @@ class Checkpoint:
         self.failing = False
         for journal in self._journals:
             journal.clear()
+        for tell in self.when_saved:
+            tell()

@@ -9,6 +9,7 @@ from pathlib import Path
 from nidplug.base.files import is_still_at
 from nidplug.base.lock import held_alone
 from nidplug.errors import OutputError
+from nidplug.history import database
 from nidplug.service.state import checkpoint
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import LOCK
@@ -66,3 +67,9 @@ def _move_state(out: Path, state: Path) -> None:
         if not (state / path.name).exists():
             shutil.move(path, state / path.name)
             log.info("moved %s to %s", path, state)
+    if (out / database.NAME).exists() and not (state / database.NAME).exists():
+        # SQLite's log goes only with its own database, and first: a move that is cut short can be done again.
+        for path in (out / f"{database.NAME}{ending}" for ending in (*database.COMPANIONS, "")):
+            if path.exists():
+                shutil.move(path, state / path.name)
+        log.info("moved %s to %s", path, state)
