@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from nidplug.alerts.alert import Alert
-from nidplug.alerts.finding import Listener
+from nidplug.alerts.finding import Findings, Listener, merged
 from nidplug.base.prefetch import prefetched
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
 from nidplug.features.sets import InputStream
 from nidplug.features.stream import Features
 from nidplug.flows import Flows
+from nidplug.judges.activity import Activity
 from nidplug.judges.budget import Budget
 from nidplug.judges.flows import FlowJudge
 from nidplug.judges.judge import Judge
 from nidplug.judges.scorer import Scorer, Verdicts
+from nidplug.judges.site import Site
 
 # Flows at a time. On a CPU their features should stay in the cache; a GPU wants full batches for both its lanes.
 _CPU_STEP, _GPU_STEP = 5000, 16384
@@ -38,9 +40,10 @@ class Detector:
         listener: Listener | None = None,
         counts: Counts | None = None,
         judges: Sequence[Judge] = (),
+        site: Site | None = None,
     ) -> None:
-        """`judges` sit beside the flow judge. Without a listener there are only verdicts."""
-        self.listener, self.counts, self._judges = listener, counts or Counts(), judges
+        """`judges` sit beside the flow judge, and need the `site`. Without a listener there are only verdicts."""
+        self.listener, self.counts, self._judges, self._site = listener, counts or Counts(), judges, site
         self._features = InputStream(scorer.model.feature_set, scorer.model.features)
         self._flow_judge = FlowJudge(scorer, self.counts)
 
@@ -51,6 +54,7 @@ class Detector:
     def parts(self) -> dict[str, Part]:
         """Its memory, for a checkpoint."""
         others = {name: part for judge in self._judges for name, part in judge.parts().items()}
+        others |= self._site.parts() if self._site else {}
         return {**self._features.parts(), **self._flow_judge.parts(), **others}
 
     def adopt(self, scorer: Scorer) -> None:
@@ -58,14 +62,31 @@ class Detector:
         self._features.select(scorer.model.features)
         self._flow_judge.adopt(scorer)
 
-    def _with_features(self, batches: Iterable[Flows]) -> Iterator[tuple[Flows, Features]]:
+    def _prepared(self, batches: Iterable[Flows]) -> Iterator[tuple[Activity, Features | None]]:
+        """In steps. One of events alone has no features."""
         for flows in batches:
+            if flows.events is not None:
+                if self._site and (activity := self._site.hold(flows)):
+                    yield activity, None
+                continue
             size = _GPU_STEP if self.scorer.engine.on_gpu else _CPU_STEP
             # Evenly, since a short last step costs nearly as much.
             if not self.scorer.engine.on_gpu and len(flows) > size:
                 size = math.ceil(len(flows) / math.ceil(len(flows) / size))
             for step in flows.steps(size):
-                yield step, self._features.extract(step.records, step.details)
+                activity = self._site.see(step) if self._site else Activity.of_flows(step)
+                yield activity, self._features.extract(step.records, step.details)
+
+    def _tell(self, activity: Activity, found: list[Findings]) -> list[Alert]:
+        """`found` are the flow judge's."""
+        for findings in found:
+            activity.note(findings)
+        for findings in (findings for judge in self._judges for findings in judge.find(activity)):
+            activity.note(findings)
+            found += [findings] if len(findings) else []
+        if not (found and self.listener):
+            return []
+        return self.listener.add(found[0] if len(found) == 1 and found[0].earlier is None else merged(found))
 
     def run(
         self,
@@ -75,27 +96,26 @@ class Detector:
         threaded: bool = False,
     ) -> list[Alert]:
         """The listener's alerts. If `threaded`, reading and features run ahead, with the same results."""
-        steps = (
-            prefetched(self._with_features(prefetched(batches, 1)), 3)
-            if threaded
-            else self._with_features(batches)
-        )
+        steps = prefetched(self._prepared(prefetched(batches, 1)), 3) if threaded else self._prepared(batches)
         alerts: list[Alert] = []
-        for flows, features in steps:
-            verdicts = self._flow_judge.verdicts(features, budget)
+        for activity, features in steps:
+            if features is None:
+                alerts += self._tell(activity, [])
+                continue
+            flows, verdicts = activity.flows.flows, self._flow_judge.verdicts(features, budget)
             self.counts.flows += flows.finished
             self.counts.evictions += features.evictions
+            if self.listener or self._judges:
+                alerts += self._tell(activity, self._flow_judge.findings(activity.flows, features, verdicts))
             if self.listener:
-                found = self._flow_judge.findings(flows, features, verdicts)
-                found += (findings for judge in self._judges for findings in judge.find(flows, features))
-                alerts += (alert for findings in found for alert in self.listener.add(findings))
                 alerts += self.listener.advance(features.clock)
             on_step(Step(flows, features, verdicts))
         return alerts
 
     def drain(self) -> list[Alert]:
         """Judges the events that wait for the flows' clock, when no more flows are at hand."""
-        return []
+        activity = self._site and self._site.drain()
+        return self._tell(activity, []) if activity else []
 
     def judge(self, batches: Iterable[Flows], threaded: bool = False) -> tuple[Verdicts, list[Alert]]:
         """As `run`, with the verdicts on all of the flows."""

@@ -8,6 +8,9 @@ from typing import Any, Self
 
 import msgspec
 
+from nidplug import beacon_model
+from nidplug.base.files import sha256_of
+from nidplug.beacon_model import BeaconModel
 from nidplug.errors import ModelError
 from nidplug.features import stream
 from nidplug.features.scaling import Scaling
@@ -22,11 +25,6 @@ MEMORY = "memory.npz"
 """Optional: a few windows of each class, which later training rehearses."""
 _OPTIONAL = (MEMORY, engine.INT8_GRAPH, engine.TREES_GRAPH, engine.VOTE)
 FILES = (engine.GRAPH, engine.MIXED_GRAPH, engine.WEIGHTS, engine.SCREEN_GRAPH, engine.CHECKS)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,11 @@ class Model:
     def data_set(self) -> str | None:
         """The one whose rows it was trained on, if not on logs."""
         return self.training.get("data_set")
+
+    def beacons(self) -> BeaconModel:
+        """Its own, or else the built-in model's."""
+        own = self.folder / beacon_model.FOLDER
+        return BeaconModel.load(own if own.exists() else BUILT_IN / beacon_model.FOLDER)
 
     @property
     def has_trees(self) -> bool:
@@ -110,7 +113,7 @@ class Model:
             *FILES,
             *(name for name in _OPTIONAL if name in self.files or (self.folder / name).exists()),
         ):
-            if _sha256(self.folder / name) != self.files.get(name):
+            if sha256_of(self.folder / name) != self.files.get(name):
                 raise ModelError(f"{self.folder / name} is damaged: its hash is not the one in {MANIFEST}")
         if self.has_trees != (engine.VOTE in self.files):
             raise ValueError("the trees and their share of the vote must come together")
@@ -126,7 +129,7 @@ class Model:
     def write(self) -> Self:
         """Write the manifest beside the network's files, which completes the folder."""
         names = (*FILES, *(name for name in _OPTIONAL if (self.folder / name).exists()))
-        model = replace(self, files={name: _sha256(self.folder / name) for name in names})
+        model = replace(self, files={name: sha256_of(self.folder / name) for name in names})
         stored = {"format": FORMAT} | {key: value for key, value in asdict(model).items() if key != "folder"}
         scratch = self.folder / f"{MANIFEST}.new"
         scratch.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")

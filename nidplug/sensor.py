@@ -1,20 +1,91 @@
-"""A sensor as the engine sees it: a detector, and the incidents that its findings make."""
+"""A sensor as the engine sees it: a detector with its judges, and the incidents that their findings make."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from nidplug.alerts.alert import Alert, latest
+from nidplug.alerts.finding import Findings, Listener
 from nidplug.alerts.incidents import Incidents
 from nidplug.alerts.policy import Policy
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
 from nidplug.detector import Detector, Step
+from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
+from nidplug.judges.beacons import Beacons
+from nidplug.judges.dns import GeneratedNames, Tunnels
+from nidplug.judges.icmp import IcmpTunnels
 from nidplug.judges.judge import Judge
+from nidplug.judges.logins import Guessing, Spraying
 from nidplug.judges.scorer import Scorer
+from nidplug.judges.site import Site
+from nidplug.judges.uploads import Uploads
+from nidplug.judges.web import WebScans
+from nidplug.names.table import Names
 
 _MOST_IDS = 100_000
+_MOST_ENDED_LEADS = 100_000
+
+
+def new_detector(
+    scorer: Scorer,
+    policy: Policy,
+    listener: Listener | None = None,
+    counts: Counts | None = None,
+    judges: Sequence[Judge] = (),
+) -> Detector:
+    """With every judge, and then `judges`. Where two speak of one flow, the later stands."""
+    names, beacons = Names(policy.known_names), Beacons(lambda: detector.scorer.beats)
+    usual = (
+        beacons,
+        Tunnels(),
+        GeneratedNames(names),
+        IcmpTunnels(),
+        WebScans(),
+        Guessing(),
+        Spraying(),
+        Uploads(),
+    )
+    detector: Detector = Detector(scorer, listener, counts, (*usual, *judges), Site(names, policy.inside))
+    return detector
+
+
+class Leads(Incidents):
+    """Incidents that lack the evidence for an alert. They interrupt nobody, and `updates` gives them all."""
+
+    def __init__(self, policy: Policy, sensor: str = "") -> None:
+        super().__init__(policy, Counts(), sensor, live=False)
+        self.ended: list[Alert] = []
+
+    def keep(self, ended: list[Alert]) -> None:
+        self.ended += ended
+        del self.ended[:-_MOST_ENDED_LEADS]
+
+    def updates(self, now: float | None = None) -> list[Alert]:
+        ended, self.ended = self.ended, []
+        return ended + super().updates(now)
+
+
+class Desk(NamedTuple):
+    """A listener that sends each finding to the alerts or to the leads."""
+
+    incidents: Incidents
+    leads: Leads
+
+    def add(self, findings: Findings) -> list[Alert]:
+        if findings.earlier is None:
+            return self.incidents.add(findings)
+        are_leads = findings.are_leads
+        self.leads.keep(self.leads.add(findings.where(are_leads)))
+        if (became_sure := ~are_leads & (findings.earlier["flows"] > 0)).any():
+            self.leads.withdraw(findings.where(became_sure))
+        return self.incidents.add(findings.where(~are_leads))
+
+    def advance(self, clock: Clock) -> list[Alert]:
+        self.leads.keep(self.leads.advance(clock))
+        return self.incidents.advance(clock)
 
 
 class Sensor:
@@ -23,17 +94,18 @@ class Sensor:
     ) -> None:
         """Unless `live`, alerts come only in their last states."""
         self.name, self.counts = name, Counts()
-        self.incidents = Incidents(policy, self.counts, name, live)
-        self.detector = Detector(scorer, self.incidents, self.counts, judges)
+        self.incidents, self.leads = Incidents(policy, self.counts, name, live), Leads(policy, name)
+        self.detector = new_detector(scorer, policy, Desk(self.incidents, self.leads), self.counts, judges)
 
     def parts(self) -> dict[str, Part]:
-        return self.detector.parts() | {"incidents": self.incidents}
+        return self.detector.parts() | {"incidents": self.incidents, "leads": self.leads}
 
     def score_all(
         self, batches: Iterable[Flows], on_step: Callable[[Step], object] = lambda _: None
     ) -> list[Alert]:
         """The last state of each incident that these flows open or add to."""
-        return latest(self.detector.run(batches, on_step, threaded=True) + self.incidents.updates())
+        alerts = self.detector.run(batches, on_step, threaded=True) + self.detector.drain()
+        return latest(alerts + self.incidents.updates())
 
 
 class DistinctIds:

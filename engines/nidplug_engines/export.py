@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -62,20 +63,21 @@ def to_onnx(network: nn.Module, example: Tensor) -> bytes:
             return _by_torch_export(network, example)
 
 
-def export(network: Network, screen: nn.Module, windows: Floats, folder: Path) -> None:
+def export(network: Network, screen: nn.Module | None, windows: Floats, folder: Path) -> None:
     """Write the files, and check the CPU's graphs against PyTorch. A GPU engine checks its own as it loads.
 
     `windows` are stored in the folder as its checks, so they must not be anyone's real traffic.
     """
     network, inputs = network.cpu().eval(), torch.from_numpy(windows)
-    screen = nn.Sequential(screen.cpu(), nn.Softmax(-1)).eval()
     network.save(folder / engine.WEIGHTS)
+    screened = np.zeros(0, np.float32)
     with torch.no_grad():
-        newest = inputs[:, -1].contiguous()
-        checks = Checks(windows, network(inputs).softmax(-1).numpy(), screen(newest).numpy())
         (folder / engine.GRAPH).write_bytes(to_onnx(served(network), inputs))
         (folder / engine.MIXED_GRAPH).write_bytes(to_onnx(served(network, torch.float16), inputs))
-        (folder / engine.SCREEN_GRAPH).write_bytes(to_onnx(screen, newest))
+        if screen is not None:
+            screen, newest = nn.Sequential(screen.cpu(), nn.Softmax(-1)).eval(), inputs[:, -1].contiguous()
+            (folder / engine.SCREEN_GRAPH).write_bytes(to_onnx(screen, newest))
+            verify(CpuScreen(folder), newest.numpy(), screened := screen(newest).numpy())
+        checks = Checks(windows, network(inputs).softmax(-1).numpy(), screened)
     checks.write(folder)
     verify(CpuEngine(folder), windows, checks.probabilities)
-    verify(CpuScreen(folder), newest.numpy(), checks.screen_probabilities)

@@ -108,14 +108,16 @@ class Alert:
 
     @property
     def target(self) -> str:
-        return endpoint(self.dst or "many", self.dst_port)
+        address = endpoint(self.dst or "many", self.dst_port)
+        return f"{self.name} at {address}" if self.name else address
 
     @property
     def message(self) -> str:
         port = "" if self.dst_port is None else f" port {self.dst_port}"
+        named = f"{self.name} at " if self.name else ""
         news = [f"now also to {peer}" for peer in self.new_peers if not self.is_new]
         return (
-            f"{self.label.replace('_', ' ')} from {self.src or 'many sources'} to {self.dst or 'many hosts'}"
+            f"{self.label.replace('_', ' ')} from {self.src or 'many sources'} to {named}{self.dst or 'many hosts'}"
             f"{port}: {'; '.join([*news, *self.reasons])} (score {self.score:.2f}, {self.severity}, alert {self.id})"
         )
 

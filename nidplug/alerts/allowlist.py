@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.alerts.rules import Rule, read_rules
@@ -22,18 +23,22 @@ def read_allowlist(path: Path, classes: Sequence[str]) -> tuple[Rule, ...]:
     for number, rule in enumerate(rules, 1):
         place = f"{path}: [[allow]] number {number}"
         if replace(rule, start=Rule.start, end=Rule.end) == Rule():
-            raise InputError(f"{place} would silence every alert: give a src, dst, host, port or label")
+            raise InputError(f"{place} would silence every alert: give a src, dst, host, name, port or label")
         if rule.label is not None and _plain(rule.label) not in map(_plain, classes):
             require_known(rule.label, classes[1:], place)
     return rules
 
 
 def allowed(
-    rules: Sequence[Rule], records: Records, labels: NDArray[np.integer], classes: Sequence[str]
+    rules: Sequence[Rule],
+    records: Records,
+    labels: NDArray[np.integer],
+    classes: Sequence[str],
+    names: pa.StringArray | None = None,
 ) -> NDArray[np.bool_]:
     """Expiry goes by the flows' own time, so an old log gives what it gave live."""
     found = np.zeros(len(records), np.bool_)
     for rule in rules:
         named = np.array([rule.label is None or _plain(rule.label) == _plain(name) for name in classes])
-        found |= named[labels] & rule.matches(records)
+        found |= named[labels] & rule.matches(records, names)
     return found

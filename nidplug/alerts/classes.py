@@ -106,3 +106,8 @@ OTHER = AttackClass("Attack", "other", 1, "high", "medium", "Misc Attack")
 
 def class_named(label: str) -> AttackClass:
     return CLASSES.get(label, OTHER)
+
+
+def number_of(label: str) -> int:
+    """From 1. All labels that aren't among the classes share the last."""
+    return (*CLASSES, label).index(label) + 1

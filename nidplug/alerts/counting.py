@@ -83,14 +83,18 @@ def _begin(incident: Record, ruling: Record, flow: Record, use: Record) -> None:
 
 
 @kernel
-def _find_peer(incident: Record, peers: Records, flow: Record) -> tuple[int, int, int]:
-    """The flow's peer or -1; the one before it, or else the last; and the one that weighs least."""
+def _find_peer(incident: Record, peers: Records, flow: Record, name: int) -> tuple[int, int, int]:
+    """The flow's peer or -1; the one before it, or else the last; and the one that weighs least.
+
+    Behind a proxy or a resolver, only their names tell two servers apart. `name` is a digest, or 0 for any.
+    """
     at, before, lightest = np.int64(incident["first_peer"]).item(), -1, -1
     while at >= 0:
         peer = peers[at]
         is_host = peer["dst"][1] == flow["dst"][1] and peer["dst"][0] == flow["dst"][0]
         is_port = peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"]
-        if is_host and (is_port or incident["spreads"]):
+        is_name = name == 0 or peer["name_key"] in (0, name)
+        if is_host and ((is_port and is_name) or incident["spreads"]):
             break
         if lightest < 0 or peer["weight"] <= peers[lightest]["weight"]:
             lightest = at
@@ -99,9 +103,9 @@ def _find_peer(incident: Record, peers: Records, flow: Record) -> tuple[int, int
 
 
 @kernel
-def _take_peer(incident: Record, peers: Records, use: Record, flow: Record) -> int:
+def _take_peer(incident: Record, peers: Records, use: Record, flow: Record, name: int) -> int:
     """Where there is no room, a newcomer takes the lightest one's place and weight, so a busy one gets to stay."""
-    at, last, lightest = _find_peer(incident, peers, flow)
+    at, last, lightest = _find_peer(incident, peers, flow, name)
     if at >= 0:
         return at
     if incident["peers"] < (MOST_SPREAD_PEERS if incident["spreads"] else MOST_PEERS):
@@ -119,7 +123,7 @@ def _take_peer(incident: Record, peers: Records, use: Record, flow: Record) -> i
     peer = peers[at]
     peer["dst"][0], peer["dst"][1] = flow["dst"][0], flow["dst"][1]
     peer["flows"] = peer["failed"] = peer["to_login"] = peer["unidentified"] = peer["to_odd_port"] = 0
-    peer["sent"] = peer["score_sum"] = peer["longest"] = peer["port_lead"] = 0
+    peer["sent"] = peer["score_sum"] = peer["longest"] = peer["port_lead"] = peer["name_key"] = 0
     peer["name"][USED] = peer["gaps"][USED] = peer["sizes"][USED] = peer["starts"][USED] = 0
     return at
 
@@ -156,12 +160,12 @@ def _add_up(totals: Record, entry: Record, start: float, earlier: float) -> None
     totals["longest"] = max(totals["longest"], entry["end"] - start)
     totals["sent"] += entry["sent"] - max(earlier, 0)
     if earlier < 0 or totals["flows"] == 0:
-        totals["flows"] += 1
-        totals["score_sum"] += entry["score"]
+        totals["flows"] += entry["flows"]
+        totals["score_sum"] += entry["score"] * entry["flows"]
         totals["failed"] += entry["failed"]
-        totals["to_login"] += entry["to_login"]
-        totals["unidentified"] += entry["unidentified"]
-        totals["to_odd_port"] += entry["to_odd_port"]
+        totals["to_login"] += entry["to_login"] * entry["flows"]
+        totals["unidentified"] += entry["unidentified"] * entry["flows"]
+        totals["to_odd_port"] += entry["to_odd_port"] * entry["flows"]
 
 
 @kernel
@@ -187,12 +191,11 @@ def _count(
     if flow["interim"] or incident["open"][USED]:
         earlier = _earlier_look(incident, arena, flow, entry["sent"], uids, row)
     if earlier < 0 or peer["flows"] == 0:
-        peer["weight"] += 1
+        peer["weight"] += entry["flows"]
         if peer["port_lead"] == 0:  # a majority vote
             peer["dst_port"], peer["proto"] = flow["dst_port"], flow["proto"]
-        peer["port_lead"] += (
-            1 if peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"] else -1
-        )
+        is_same = peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"]
+        peer["port_lead"] += entry["flows"] if is_same else -1
         if not incident["spreads"]:
             most_starts = _MOST_LASTING_STARTS if incident["lasts"] else _MOST_STARTS
             _note_rhythm(peer, arena, flow["ts"], entry["size"], most_starts)
@@ -215,7 +218,7 @@ def _yield_conversation(rival: Record, peers: Records, arena: Arena, use: Record
 
     If it was a small part of the rival, its first flows were only misjudged, and are taken out again.
     """
-    at, before, _ = _find_peer(rival, peers, flow)
+    at, before, _ = _find_peer(rival, peers, flow, 0)
     if at < 0 or rival["sources"][USED] > 1:
         return False
     peer = peers[at]
@@ -223,6 +226,13 @@ def _yield_conversation(rival: Record, peers: Records, arena: Arena, use: Record
         return bool(peer["port_lead"] == rival["flows"] and peer["dst_port"] == flow["dst_port"])
     if peer["flows"] > MOST_LEAD or 2 * peer["flows"] > rival["flows"] or rival["peers"] == 1:
         return True
+    _take_out(rival, peers, arena, use, at, before)
+    return False
+
+
+@kernel
+def _take_out(rival: Record, peers: Records, arena: Arena, use: Record, at: int, before: int) -> None:
+    peer = peers[at]
     rival["flows"] -= peer["flows"]
     rival["sent"] -= peer["sent"]
     rival["score_sum"] -= peer["score_sum"]
@@ -245,7 +255,22 @@ def _yield_conversation(rival: Record, peers: Records, arena: Arena, use: Record
         rival["longest"] = max(rival["longest"], peers[at]["longest"])
         at = peers[at]["next"]
     rival["changed"] = rival["has_news"] = True
-    return False
+
+
+@kernel
+def withdraw(tables: ledger.Tables, rulings: Records, entries: Records, records: Records) -> None:
+    """Takes these findings' peers out of their incidents. One that has no other ends, and has no more to tell."""
+    incidents, index, peers, arena, use = tables
+    for row, flow in enumerate(records):
+        found = _find(incidents, index, rulings[row]["key"], flow, entries[row]["end"])[0]
+        if found < 0:
+            continue
+        incident = incidents[found]
+        at, before, _ = _find_peer(incident, peers, flow, entries[row]["name"])
+        if at >= 0 and incident["peers"] > 1:
+            _take_out(incident, peers, arena, use[0], at, before)
+        elif at >= 0:
+            ledger.close(incident, peers, arena, use[0])
 
 
 @kernel
@@ -284,7 +309,7 @@ def count_findings(
             ended = -1
             # No server may be forgotten, so one too many starts the next incident.
             is_crowded = incidents[at]["lasts"] and incidents[at]["peers"] == MOST_PEERS
-            if is_crowded and _find_peer(incidents[at], peers, flow)[0] < 0:
+            if is_crowded and _find_peer(incidents[at], peers, flow, entry["name"])[0] < 0:
                 at, ended, goes_on = -1, at, True
         if ended >= 0:
             ledger.close(incidents[ended], peers, arena, use)
@@ -295,11 +320,14 @@ def count_findings(
             ledger.enter(index, ruling["key"], at)
 
         incident = incidents[at]
-        peer = peers[_take_peer(incident, peers, use, flow)]
+        peer = peers[_take_peer(incident, peers, use, flow, entry["name"])]
+        peer["name_key"] = peer["name_key"] or entry["name"]
         _count(incident, peer, arena, entry, flow, uids, row)
         if len(names[0]) > 1 and not peer["name"][USED] and names[0][row] < names[0][row + 1]:
             lists.add_text(arena, peer["name"], names[1], names[0][row], names[0][row + 1])
-        incident["kind"] = ruling["kind"]
+        # A judge that is sure names the behaviour, and keeps the naming until another one becomes sure.
+        if not incident["is_sure"] or entry["is_earlier"]:
+            incident["kind"], incident["is_sure"] = ruling["kind"], ruling["is_sure"]
         incident["severity"] = max(incident["severity"], ruling["severity"])
         numbers[row] = incident["number"]
 
@@ -317,7 +345,8 @@ def count_findings(
                 ledger.close(incidents[rival], peers, arena, use)
                 events[made], made = rival, made + 1
         has_peers = incident["due_peers"] > 0 and may_notice(incident["notices_until"], incident["last_ts"])
-        if live and incident["alerted"] and (has_peers or not incident["told"]):
+        # The finding that made a judge sure follows the one for the flows before, and belongs in the first alert.
+        if live and incident["alerted"] and not entry["is_earlier"] and (has_peers or not incident["told"]):
             events[made], made = at, made + 1
         row += 1
     return row, made

@@ -52,7 +52,7 @@ def describe(
     proto = busiest[0].proto if has_port or not incident.many_protos else None
 
     uids, src, dst = (
-        tuple(lists.texts(ledger.arena, incident.uids)),
+        tuple(dict.fromkeys(lists.texts(ledger.arena, incident.uids))),
         from_pair(incident.src),
         from_pair(incident.dst),
     )
@@ -66,7 +66,10 @@ def describe(
     )
     if incident.id_salt:
         identity += f" {incident.id_salt}"
-    from_judge = [wording.format(value) for value, wording in measured.values()]
+    from_judge = [wording.format(value) for value, wording in measured.values() if wording]
+    # A judge's figures may be of any peer, where these are of the leading one.
+    judged = {name: value for name, (value, _) in measured.items()}
+    seen = seen | judged if len(peers) == 1 else judged | seen
     return Alert(
         id=hashlib.sha256(identity.encode()).hexdigest()[:16],
         first_ts=round(incident.first_ts, 6),
@@ -81,13 +84,13 @@ def describe(
         flows=incident.flows,
         uids=uids,
         community_id=community_id(src, sample.src_port, dst, sample.dst_port, incident.proto),
-        reasons=reasons(seen, peers if leads and not incident.spreads else (), from_judge),
+        reasons=reasons(seen, peers if leads and not incident.spreads else (), from_judge, kind.noun),
         technique=kind.technique,
         model=kind.judge,
         sensor=sensor,
         behaviour=kind.behaviour,
         name=peers[0].name if has_host else None,
-        evidence=seen | {name: value for name, (value, _) in measured.items()},
+        evidence=seen,
         peers=peers,
         sample=sample,
         subject=f"{ROLES[incident.role]} {host}",

@@ -1,18 +1,21 @@
 """What each finding adds to its incident, worked out from its flow."""
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from nidplug.base.padded import digests, padded
 from nidplug.base.slots import digest
 from nidplug.features import per_flow
-from nidplug.flows import UNIDENTIFIED, Records
+from nidplug.flows import NAME_BYTES, UNIDENTIFIED, Records
 
 ENTRY = np.dtype(
     [
-        *((name, "i8") for name in ("source", "host", "port")),  # digests
+        *((name, "i8") for name in ("source", "host", "port", "name")),  # digests
         ("end", "f8"),
+        *((name, "i4") for name in ("flows", "failed")),
         *((name, "f4") for name in ("score", "sent", "size")),
-        *((name, "?") for name in ("failed", "to_login", "unidentified", "to_odd_port", "is_enough")),
+        *((name, "?") for name in ("to_login", "unidentified", "to_odd_port", "is_enough", "is_earlier")),
     ],
     align=True,
 )
@@ -28,7 +31,12 @@ def _durations(records: Records) -> NDArray[np.float64]:
     )
 
 
-def entries_of(records: Records, scores: NDArray[np.float32]) -> Records:
+def entries_of(
+    records: Records,
+    scores: NDArray[np.float32],
+    earlier: Records | None = None,
+    names: pa.StringArray | None = None,
+) -> Records:
     values = np.empty((len(per_flow.NAMES), len(records)), np.float32)
     per_flow.describe(records, values)
     flow, durations = dict(zip(per_flow.NAMES, values, strict=True)), _durations(records)
@@ -42,4 +50,11 @@ def entries_of(records: Records, scores: NDArray[np.float32]) -> Records:
     entries["unidentified"] = (entries["size"] > 0) & (records["service"] == UNIDENTIFIED)
     entries["to_odd_port"] = flow["port_unusual"] + flow["port_ephemeral"] > 0
     entries["is_enough"] = (durations >= _LONG_SECONDS) | (records["orig_pkts"] >= _MANY_PACKETS)
+    entries["flows"] = 1
+    if names is not None:
+        entries["name"] = digests(padded(names, NAME_BYTES))
+    if earlier is not None:
+        entries["is_earlier"] = earlier["flows"] > 0
+        for name in earlier.dtype.names or ():
+            entries[name] = np.where(entries["is_earlier"], earlier[name], entries[name])
     return entries

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import class_named
-from nidplug.base.arrays import from_numpy
+from nidplug.base.arrays import from_numpy, strings
 from nidplug.features.clocks import Clock
-from nidplug.flows import Flows
+from nidplug.flows import FLOW, Flows, Records
 
 
 class Kind(NamedTuple):
@@ -26,6 +26,12 @@ class Kind(NamedTuple):
     technique: str | None = None
     conclusive: bool = False
     """One such finding is an alert. Of the others, a class needs several."""
+    severity: str | None = None
+    """From inside, in place of its class's."""
+    noun: str = "flow"
+    """What each finding is."""
+    is_lead: bool = False
+    """It lacks the evidence for an alert."""
 
     @classmethod
     def usual(cls, judge: str, label: str) -> Self:
@@ -34,11 +40,14 @@ class Kind(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A number behind each finding. An incident keeps the latest."""
+    """A number behind each finding. An incident keeps the latest that isn't NaN."""
 
     values: NDArray[Any]
     wording: str
-    """The reason that it gives, such as "{:.0f} failed logins"."""
+    """The reason that it gives, such as "{:.0f} failed logins", or none."""
+
+
+EARLIER = np.dtype([("flows", "i4"), ("failed", "i4"), ("sent", "f8")])
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,12 @@ class Findings:
     names: pa.StringArray | None = None
     """What the destination was called."""
     evidence: Mapping[str, Measure] = field(default_factory=dict)
+    places: NDArray[np.intp] | None = None
+    """In its step: where the judge came to it."""
+    earlier: Records | None = None
+    """An EARLIER: the flows that it stands for, itself the first, from before the judge was sure. Else zeros."""
+    outward: NDArray[np.bool_] | None = None
+    """Whether it leaves the site even if its flow ends inside, at a proxy or a resolver."""
 
     @classmethod
     def of(cls, kind: Kind, flows: Flows, scores: NDArray[np.float32], **more: Any) -> Self:
@@ -67,21 +82,71 @@ class Findings:
     def __len__(self) -> int:
         return len(self.flows)
 
+    @property
+    def are_leads(self) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = np.array([kind.is_lead for kind in self.kinds])[self.codes]
+        return found
+
     def where(self, wanted: NDArray[np.bool_]) -> Self:
-        if wanted.all():
-            return self
-        rows = np.flatnonzero(wanted)
+        return self if wanted.all() else self.take(np.flatnonzero(wanted))
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        columns = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(
             self,
             flows=self.flows.take(rows),
-            codes=self.codes[rows],
-            scores=self.scores[rows],
-            focused=self.focused[rows],
             names=None if self.names is None else self.names.take(from_numpy(rows)),
-            evidence={
-                name: Measure(values[rows], wording) for name, (values, wording) in self.evidence.items()
-            },
+            evidence={name: Measure(values[rows], words) for name, (values, words) in self.evidence.items()},
+            **columns,  # type: ignore[arg-type]
         )
+
+
+def merged(parts: Sequence[Findings]) -> Findings:
+    """Several judges' findings in the order of their places, so that no cut of a stream changes an incident.
+
+    Where two have an alert's finding on one flow, the later judge's stands.
+    """
+
+    def column(name: str, dtype: Any) -> NDArray[Any]:
+        given = (getattr(part, name) for part in parts)
+        return np.concatenate(
+            [
+                np.zeros(len(part), dtype) if own is None else own
+                for part, own in zip(parts, given, strict=True)
+            ]
+        )
+
+    def measure(name: str, wording: str) -> Measure:
+        values = (
+            part.evidence[name].values if name in part.evidence else np.full(len(part), np.nan)
+            for part in parts
+        )
+        return Measure(np.concatenate(list(values), dtype=np.float64), wording)
+
+    firsts = np.cumsum([0, *(len(part.kinds) for part in parts)])
+    wordings = {name: wording for part in parts for name, (_, wording) in part.evidence.items()}
+    whole = Findings(
+        Flows(
+            np.concatenate([part.flows.records for part in parts], dtype=FLOW),
+            pa.concat_arrays([part.flows.uids for part in parts]),
+            segments={key: name for part in parts for key, name in part.flows.segments.items()},
+        ),
+        [kind for part in parts for kind in part.kinds],
+        np.concatenate([part.codes + first for part, first in zip(parts, firsts, strict=False)]),
+        column("scores", np.float32),
+        column("focused", np.bool_),
+        pa.concat_arrays([strings([""] * len(part)) if part.names is None else part.names for part in parts]),
+        {name: measure(name, wording) for name, wording in wordings.items()},
+        places := column("places", np.intp),
+        earlier := column("earlier", EARLIER),
+        column("outward", np.bool_),
+    )
+    is_own = earlier["flows"] == 0
+    order = np.lexsort((is_own, places))
+    is_placed = np.repeat([part.places is not None for part in parts], list(map(len, parts)))
+    rivals = order[(is_own & is_placed & ~whole.are_leads)[order]]
+    overruled = rivals[:-1][places[rivals[:-1]] == places[rivals[1:]]]
+    return whole.take(order[~np.isin(order, overruled)])
 
 
 class Listener(Protocol):

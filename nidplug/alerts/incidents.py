@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nidplug.alerts import news
 from nidplug.alerts.alert import Alert
@@ -17,6 +18,7 @@ from nidplug.alerts.counting import (
     NOTICE_SECONDS,
     count_findings,
     may_notice,
+    withdraw,
 )
 from nidplug.alerts.describe import describe
 from nidplug.alerts.entries import entries_of
@@ -29,6 +31,7 @@ from nidplug.base.arrays import string_buffers, strings
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.counts import Counts
 from nidplug.features.clocks import Clock
+from nidplug.flows import Records
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,11 @@ _SWEEP_SECONDS = 600.0
 _MOST_NEW_PEERS = 10  # in one notice
 _KEPT_SHARE = 0.85  # of the budget, after evicting
 _NO_NAMES = strings([])
+
+
+def _columns(findings: Findings, rulings: Records) -> tuple[Records, Records, Records]:
+    records = np.ascontiguousarray(findings.flows.records)
+    return rulings, entries_of(records, findings.scores, findings.earlier, findings.names), records
 
 
 class Incidents:
@@ -66,7 +74,7 @@ class Incidents:
         findings, rulings = findings.where(counted), rulings.compress(counted)
 
         flows, ledger = findings.flows, self._ledger
-        columns = rulings, entries_of(flows.records, findings.scores), np.ascontiguousarray(flows.records)
+        columns = _columns(findings, rulings)
         texts = string_buffers(flows.uids), string_buffers(findings.names or _NO_NAMES)
         owners, events = np.empty(len(flows), np.int64), np.empty(MOST_EVENTS, np.int64)
         alerts: list[Alert] = []
@@ -78,14 +86,28 @@ class Incidents:
             )
             self._segments |= flows.segments
             for name, (values, wording) in findings.evidence.items():
-                for owner, value in zip(owners[start:row].tolist(), values[start:row].tolist(), strict=True):
-                    self._measured.setdefault(owner, {})[name] = value, wording
+                self._measure(owners[start:row], name, values[start:row], wording)
             for at in events[:made].tolist():
                 is_open = ledger.incidents[at]["is_open"]
                 alerts += [self._tell(at, _MOST_NEW_PEERS)] if is_open else self._last([at])
             if not made and row < len(flows):
                 alerts += self._make_room()
         return alerts
+
+    def _measure(self, owners: NDArray[np.int64], name: str, values: NDArray[Any], wording: str) -> None:
+        given = np.flatnonzero(~np.isnan(values))[::-1]
+        latest = given[np.unique(owners[given], return_index=True)[1]]
+        for owner, value in zip(owners[latest].tolist(), values[latest].tolist(), strict=True):
+            self._measured.setdefault(owner, {})[name] = int(value) if value == int(value) else value, wording
+
+    def withdraw(self, findings: Findings) -> None:
+        """Takes their conversations out of the incidents that have them."""
+        if len(self._ledger.rows):
+            numbers = self._kinds.numbers(findings.kinds)[findings.codes]
+            rulings = self._policy.rule_on(
+                findings, self._kinds, numbers, np.full(len(numbers), -1), Counts()
+            )
+            withdraw(self._ledger.for_kernel, *_columns(findings, rulings))
 
     def advance(self, clock: Clock) -> list[Alert]:
         """Ends the incidents that no flow can join any more, and tells of servers that the rate limit held back."""

@@ -52,6 +52,7 @@ INCIDENT = np.dtype(
         ("changed", "?"),  # since then
         ("has_news", "?"),  # it has changed since a SIEM last heard of it
         ("any_segment", "?"),  # it is from a checkpoint without segments, and takes its next flow's
+        ("is_sure", "?"),  # its kind is conclusive
     ],
     align=True,
 )
@@ -60,6 +61,7 @@ PEER = np.dtype(
     [
         ("dst", "u8", 2),
         ("weight", "i8"),  # its flows, and those of the peers whose place it took
+        ("name_key", "i8"),
         ("port_lead", "i8"),  # how far `dst_port` leads all others
         *_TOTALS,
         *((name, *SPAN) for name in _PEER_LISTS),

@@ -17,6 +17,7 @@ from nidplug.base.slots import digest
 from nidplug.counts import Counts
 from nidplug.errors import InputError
 from nidplug.flows import Records
+from nidplug.names.table import read_known
 from nidplug.settings import Settings
 
 PRIVATE = tuple(
@@ -40,6 +41,7 @@ RULING = np.dtype(
         ("severity", "u1"),
         ("spreads", "?"),
         ("lasts", "?"),
+        ("is_sure", "?"),
     ],
     align=True,
 )
@@ -62,6 +64,7 @@ class Kinds:
             rows = [
                 vars(class_named(kind.label))
                 | {"label": self.labels.index(kind.label), "conclusive": kind.conclusive}
+                | ({"inside_severity": kind.severity} if kind.severity else {})
                 for kind in self.all
             ]
             self.columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -83,6 +86,7 @@ class Policy:
     """If empty, the sensor's own flags decide, and where it sets none, the private ranges."""
     allowlist: tuple[Rule, ...] = ()
     incident_bytes: int = Settings.incident_memory * 10**6
+    known_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings, classes: Sequence[str]) -> Self:
@@ -92,7 +96,8 @@ class Policy:
         except ValueError as error:
             raise InputError(f"local_nets: {error}") from error
         allowlist = read_allowlist(settings.allowlist, classes) if settings.allowlist else ()
-        return cls(local_nets, allowlist, settings.incident_memory * 10**6)
+        known = read_known(settings.known_names) if settings.known_names else ()
+        return cls(local_nets, allowlist, settings.incident_memory * 10**6, known)
 
     def inside(self, addresses: NDArray[np.uint64], flags: NDArray[np.int8]) -> NDArray[np.bool_]:
         if self.local_nets:
@@ -106,12 +111,17 @@ class Policy:
         records, by_kind = findings.flows.records, kinds.columns
         from_inside = self.inside(records["src"], records["local_orig"])
         to_inside = self.inside(records["dst"], records["local_resp"])
+        if findings.outward is not None:
+            to_inside &= ~findings.outward
+        is_sure = by_kind["conclusive"][numbers]
         # The internet's attacks on one host are one alert about it; a sweep of many is about the sweeper.
         from_afar = findings.focused & ~from_inside
 
         def roles_as(numbers: NDArray[Any]) -> NDArray[Any]:
             against = by_kind["about_victim"][numbers] | from_afar
-            return np.where(by_kind["leaves_site"][numbers], np.where(to_inside, WITHIN, FROM), against)
+            return np.where(
+                by_kind["leaves_site"][numbers], np.where(to_inside & ~is_sure, WITHIN, FROM), against
+            )
 
         rulings, labels, roles = np.zeros(len(records), RULING), by_kind["label"][numbers], roles_as(numbers)
         rulings["key"], rulings["kind"], rulings["role"] = (
@@ -126,12 +136,13 @@ class Policy:
         severities = np.where(
             from_inside, by_kind["inside_severity"][numbers], by_kind["outside_severity"][numbers]
         )
-        rulings["severity"] = np.where(roles == WITHIN, 0, severities)
+        severities -= by_kind["leaves_site"][numbers] & to_inside
+        rulings["severity"], rulings["is_sure"] = np.where(roles == WITHIN, 0, severities), is_sure
 
         least_within = np.where(from_inside, by_kind["least_flows_within"][numbers], 0)
         least = np.where(roles == WITHIN, least_within, by_kind["least_flows"][numbers])
-        least[by_kind["conclusive"][numbers]] = 1
-        excused = allowed(self.allowlist, records, labels, kinds.labels)
+        least[is_sure] = 1
+        excused = allowed(self.allowlist, records, labels, kinds.labels, findings.names)
         counts.allowed += int(np.count_nonzero(excused))
         counts.kept_inside += int(np.count_nonzero((least == 0) & ~excused))
         rulings["least"] = np.where(excused, 0, least)

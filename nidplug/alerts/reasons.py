@@ -57,13 +57,24 @@ def _service(seen: Evidence) -> Iterator[str]:
         yield "on an unusual port"
 
 
-def _remarks(seen: Evidence, leader: Peer | None) -> Iterator[str]:
+def _remarks(seen: Evidence, leader: Peer | None, of_flows: bool) -> Iterator[str]:
     whose = f" to {leader}" if leader else ""
     if seen["sent_bytes"] >= 1e7:
         yield f"{_volume(seen['sent_bytes'])} sent"
     if seen.get("period_seconds", 0) >= 0.001:
         steadiness = "regularly" if seen["jitter"] < _REGULAR else "typically"
         yield f"one every {span(seen['period_seconds'])}{whose}, {steadiness}"
+    if "usual_upload_bytes" in seen:
+        usual = seen["usual_upload_bytes"]
+        yield (
+            f"its largest before to a rare place was {_volume(usual)}"
+            if usual
+            else "its first to a rare place"
+        )
+    if hosts := int(seen.get("sharing_hosts", 0)):
+        yield "no other host goes there" if hosts == 1 else f"{hosts:,} hosts go there"
+    if not of_flows:  # an event tells nothing of packets
+        return
     if seen["failed_flows"] * 5 >= seen["flows"]:
         yield f"{seen['failed_flows'] / seen['flows']:.0%} unanswered or refused"
     if seen["longest_seconds"] >= 600:
@@ -73,11 +84,13 @@ def _remarks(seen: Evidence, leader: Peer | None) -> Iterator[str]:
         yield f"nearly the same {_volume(seen['size_bytes'])} each time"
 
 
-def reasons(seen: Evidence, conversations: Sequence[Peer], from_judge: Sequence[str]) -> tuple[str, ...]:
+def reasons(
+    seen: Evidence, conversations: Sequence[Peer], from_judge: Sequence[str], noun: str = "flow"
+) -> tuple[str, ...]:
     """`conversations` are the incident's, the leading one first; none if its destination is "many"."""
-    said = [*_spread(seen), f"{counted(int(seen['flows']), 'flow')} in {span(seen['seconds'])}", *from_judge]
+    said = [*_spread(seen), f"{counted(int(seen['flows']), noun)} in {span(seen['seconds'])}", *from_judge]
     others = conversations[1:]
-    said += _remarks(seen, conversations[0] if others else None)
+    said += _remarks(seen, conversations[0] if others else None, noun == "flow")
     if others:
         named = [f"{peer} ({counted(peer.flows, 'flow')})" for peer in others[:_MOST_NAMED]]
         rest = f" and {len(others) - len(named)} more" if len(others) > len(named) else ""

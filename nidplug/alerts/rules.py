@@ -1,4 +1,4 @@
-"""Rules that pick flows by address, port and time. The allowlist and `nidplug label` share them."""
+"""Rules that pick flows by address, name, port and time. The allowlist and `nidplug label` share them."""
 
 import math
 import re
@@ -10,9 +10,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.base.addresses import Network, within
+from nidplug.base.arrays import to_numpy
 from nidplug.base.toml_file import read_toml, require_known
 from nidplug.errors import InputError
 from nidplug.flows import PROTOCOLS, TCP, UDP, Records
@@ -28,6 +30,7 @@ class _Entry(msgspec.Struct, rename={"start": "from"}):
     src: _Some = None
     dst: _Some = None
     host: _Some = None
+    name: _Some = None
     port: _Some = None
     proto: str | None = None
     start: Any = -math.inf
@@ -51,8 +54,10 @@ class Rule:
     proto: str | None = None
     start: float = -math.inf
     end: float = math.inf
+    names: tuple[str, ...] = ()
+    """In lower case; a * stands for any text. A flow with no name meets none."""
 
-    def matches(self, records: Records) -> NDArray[np.bool_]:
+    def matches(self, records: Records, names: pa.StringArray | None = None) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = (records["ts"] >= self.start) & (records["ts"] <= self.end)
         for networks, sides in ((self.src, ("src",)), (self.dst, ("dst",)), (self.host, ("src", "dst"))):
             if networks:
@@ -65,7 +70,24 @@ class Rule:
             found &= np.isin(
                 records["proto"], [code for code, name in PROTOCOLS.items() if name == self.proto]
             )
+        if self.names:
+            found &= names is not None and _like(names, self.names)
         return found
+
+
+def _like(names: pa.StringArray, patterns: tuple[str, ...]) -> NDArray[np.bool_]:
+    import pyarrow.compute as pc  # slow to import. Its expressions take linear time, whatever the name
+
+    either = "|".join(".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns)
+    return to_numpy(pc.match_substring_regex(names, f"^(?:{either})$"), np.bool_) > 0
+
+
+def _name(text: str) -> str:
+    name = text.lower().removesuffix(".")
+    name = name if name.isascii() else name.encode("idna").decode()
+    if not re.fullmatch(r"[a-z0-9_.:*-]+", name) or not name.strip("*."):
+        raise ValueError(f"{text!r} is not a name like updates.example.com or *.example.com")
+    return name
 
 
 def _each(value: _Some) -> list[str]:
@@ -110,6 +132,7 @@ def _rule(entry: _Entry) -> Rule:
         proto,
         _moment(entry.start, is_end=False),
         _moment(entry.until, is_end=True),
+        () if entry.name is None else tuple(map(_name, _each(entry.name))),
     )
 
 

@@ -82,6 +82,20 @@ def parse_addresses(
             invalid[row] = True
 
 
+@inlined
+def is_ipv4(pair: NDArray[np.uint64]) -> bool:
+    return bool(pair[0] == 0 and np.int64(pair[1]) >> 32 == 0xFFFF)
+
+
+@inlined
+def is_group(pair: NDArray[np.uint64], may_broadcast: bool) -> bool:
+    """Multicast, or the broadcast address of most subnets."""
+    high, low = np.int64(pair[0]), np.int64(pair[1])
+    if is_ipv4(pair):
+        return bool(low >> 28 & 15 == 14 or (low & 255 == 255 and may_broadcast))
+    return bool(high >> 56 & 255 == 255)
+
+
 def to_pair(address: IPv4Address | IPv6Address) -> NDArray[np.uint64]:
     value = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
     return np.array(divmod(value, 1 << 64), np.uint64)

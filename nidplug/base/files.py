@@ -1,5 +1,6 @@
 """Writes files so that neither a full disk nor a mistyped path costs what is there."""
 
+import hashlib
 import os
 import re
 import stat
@@ -61,3 +62,8 @@ def is_still_at(path: Path, opened: os.stat_result) -> bool:
         return os.path.samestat(path.stat(), opened)
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -20,7 +20,7 @@ _ROW_MASK, _MOST_CREDIT = (1 << _ROW_BITS) - 1, (1 << _CREDIT_BITS) - 1
 _TICK_SHIFT = _ROW_BITS + _CREDIT_BITS
 
 
-@inlined
+@kernel
 def mix(one: Any, other: Any) -> int:
     """A non-zero key for two whole numbers."""
     mixed = np.uint64(one) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(other) + np.uint64(1)

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug import flows
-from nidplug.base.jit import kernel
-from nidplug.flows import ICMP, ICMP6, STATES, TCP, UDP, Records
+from nidplug.base.addresses import is_group, is_ipv4
+from nidplug.base.jit import inlined, kernel
+from nidplug.flows import ICMP, ICMP6, STATES, TCP, UDP, Record, Records
 
 OUTCOMES = ("unanswered", "rejected", "completed", "left_open", "reset", "partial")
 UNANSWERED, REJECTED, COMPLETED, LEFT_OPEN, RESET, PARTIAL = range(6)
@@ -28,21 +29,46 @@ APPLICATION_PORTS = (
     9100, 9200, 9997, 10050, 10051, 11211, 27017,
 )
 # fmt: on
-_PORT_KINDS = ("web", "login", "upkeep", "application", "unusual", "ephemeral")
-_UNUSUAL, _EPHEMERAL = 4, 5
-_PORT_KIND = np.where(np.arange(65536) < 32768, _UNUSUAL, _EPHEMERAL).astype(np.uint8)
+PORT_KINDS = ("web", "login", "upkeep", "application", "unusual", "ephemeral")
+UPKEEP, _UNUSUAL, _EPHEMERAL = 2, 4, 5
+PORT_KIND = np.where(np.arange(65536) < 32768, _UNUSUAL, _EPHEMERAL).astype(np.uint8)
 for _kind, _ports in enumerate((WEB_PORTS, LOGIN_PORTS, UPKEEP_PORTS, APPLICATION_PORTS)):
-    _PORT_KIND[list(_ports)] = _kind
+    PORT_KIND[list(_ports)] = _kind
 
 NAMES = (
     *("tcp", "udp", "icmp", "icmp_request", "to_group", "from_service_port", "duration_ms"),
     *("orig_pkts", "resp_pkts", "orig_payload", "resp_payload", "orig_packet_size", "resp_packet_size"),
     *OUTCOMES,
     *("service_dns", "service_http", "service_tls", "service_login", "service_other"),
-    *(f"port_{kind}" for kind in _PORT_KINDS),
+    *(f"port_{kind}" for kind in PORT_KINDS),
 )
 _OUTCOME_AT, _SERVICE_AT, _PORT_AT = map(NAMES.index, ("unanswered", "service_dns", "port_web"))
 _MOST = 1e12  # beyond any real flow, and far from overflow
+
+
+@inlined
+def _payload(flow: Record, packets: float, ip_bytes: float, payload: float) -> float:
+    """Zeek's comes from sequence numbers and can be absurd; the IP bytes were counted."""
+    header = (20 if is_ipv4(flow["dst"]) else 40) + (20 if flow["proto"] == TCP else 8)
+    room = max(ip_bytes - packets * header, 0)
+    if np.isnan(payload):
+        payload = 0 if flow["proto"] == TCP and room <= 40 * packets else room
+    return min(payload, room, _MOST)
+
+
+@inlined
+def payloads(flow: Record) -> tuple[float, float]:
+    """The bytes sent and received."""
+    return (
+        _payload(flow, flow["orig_pkts"], flow["orig_ip_bytes"], flow["orig_bytes"]),
+        _payload(flow, flow["resp_pkts"], flow["resp_ip_bytes"], flow["resp_bytes"]),
+    )
+
+
+@inlined
+def has_failed(flow: Record) -> bool:
+    """As `failed`."""
+    return bool(flow["resp_pkts"] == 0 or (flow["proto"] == TCP and _OUTCOME[flow["state"]] == REJECTED))
 
 
 @kernel
@@ -50,31 +76,18 @@ def _describe(records: Records, port_kind: NDArray[np.uint8], out: NDArray[np.fl
     for row, flow in enumerate(records):
         proto, src_port = flow["proto"], flow["src_port"]
         icmp = proto in (ICMP, ICMP6)
-        high, low = np.int64(flow["dst"][0]), np.int64(flow["dst"][1])
-        ipv4 = high == 0 and low >> 32 == 0xFFFF
         has_ports = proto in (TCP, UDP)
         out[0, row], out[1, row], out[2, row] = proto == TCP, proto == UDP, icmp
         out[3, row] = icmp and src_port in (8, 13, 17, 128)
-        if ipv4:  # multicast, or the broadcast address of most subnets
-            out[4, row] = low >> 28 & 15 == 14 or (low & 255 == 255 and proto == UDP)
-        else:
-            out[4, row] = high >> 56 & 255 == 255
+        out[4, row] = is_group(flow["dst"], proto == UDP)
         out[5, row] = has_ports and (src_port < 1024 or port_kind[src_port] < _UNUSUAL)
         out[6, row] = min(flow["duration"] * 1000, _MOST)
 
-        header = (20 if ipv4 else 40) + (20 if proto == TCP else 8)
-        sides = (
-            (flow["orig_pkts"], flow["orig_ip_bytes"], flow["orig_bytes"]),
-            (flow["resp_pkts"], flow["resp_ip_bytes"], flow["resp_bytes"]),
-        )
-        for side, (packets, ip_bytes, payload) in enumerate(sides):
-            # Zeek's payload comes from sequence numbers and can be absurd; the IP bytes were counted.
-            room = max(ip_bytes - packets * header, 0)
-            if np.isnan(payload):
-                payload = 0 if proto == TCP and room <= 40 * packets else room
+        sides = ((flow["orig_pkts"], flow["orig_ip_bytes"]), (flow["resp_pkts"], flow["resp_ip_bytes"]))
+        for side, (packets, ip_bytes) in enumerate(sides):
             out[7 + side, row] = min(packets, _MOST)
-            out[9 + side, row] = min(payload, room, _MOST)
             out[11 + side, row] = min(ip_bytes / max(packets, 1), 1500)
+        out[9, row], out[10, row] = payloads(flow)
 
         outcome = _OUTCOME[flow["state"]]
         if proto != TCP:
@@ -95,4 +108,4 @@ def failed(values: NDArray[np.float32]) -> NDArray[np.bool_]:
 def describe(records: Records, out: NDArray[np.float32]) -> None:
     """Write NAMES into `out` (features x flows)."""
     out[:] = 0
-    _describe(records, _PORT_KIND, out)
+    _describe(records, PORT_KIND, out)

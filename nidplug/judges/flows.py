@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from nidplug.alerts.finding import Findings, Kind
+from nidplug.base.padded import unpadded
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
 from nidplug.features.stream import Features
 from nidplug.features.windows import Windows
-from nidplug.flows import Flows
+from nidplug.flows import BY_PROXY, Flows
+from nidplug.judges.activity import Seen
 from nidplug.judges.budget import Budget
 from nidplug.judges.scorer import Scorer, Verdicts, decide, unclear
 
@@ -54,18 +56,21 @@ class FlowJudge:
         counts.flagged += int(np.count_nonzero(verdicts.classes[~features.interim]))
         return verdicts
 
-    def findings(self, flows: Flows, features: Features, verdicts: Verdicts) -> list[Findings]:
+    def findings(self, seen: Seen, features: Features, verdicts: Verdicts) -> list[Findings]:
         """The flagged flows."""
         if not len(rows := np.flatnonzero(verdicts.classes)):
             return []
         model = self.scorer.model
-        name = model.name
+        name, flows = model.name, seen.flows
         return [
             Findings(
-                flows.bare.take(rows),
+                Flows(flows.records, flows.uids, segments=flows.segments).take(rows),
                 [Kind.usual(name, label) for label in model.classes],
                 verdicts.classes[rows],
                 verdicts.scores[rows],
                 focused=features["pair_recent"][rows] * 2 > features["source_recent"][rows],
+                names=None if flows.named is None else unpadded(seen.names[rows]),
+                places=seen.places[rows],
+                outward=None if flows.named is None else flows.named["by"][rows] == BY_PROXY,
             )
         ]

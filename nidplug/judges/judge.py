@@ -5,13 +5,12 @@ from typing import Protocol
 
 from nidplug.alerts.finding import Findings
 from nidplug.base.stored import Part
-from nidplug.features.stream import Features
-from nidplug.flows import Flows
+from nidplug.judges.activity import Activity
 
 
 class Judge(Protocol):
-    def find(self, flows: Flows, features: Features) -> Iterable[Findings]:
-        """It is given all of one sensor's flows, in order, in batches of any size."""
+    def find(self, activity: Activity) -> Iterable[Findings]:
+        """It is shown all of one sensor's flows and events, in order, in steps of any size."""
 
     def parts(self) -> Mapping[str, Part]:
         """Its memory, by names that no other judge uses, for the checkpoint."""

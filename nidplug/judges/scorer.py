@@ -2,13 +2,17 @@
 
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import kernel
+from nidplug.beacon_model import BeaconModel
 from nidplug.errors import ModelError
+from nidplug.flows import Records
+from nidplug.judges import beat_features
 from nidplug.model import Model
 from nidplug.settings import Settings
 from nidplug_engines.choose import open_engine
@@ -55,18 +59,52 @@ def unclear(screened: Floats, band: tuple[float, float], threshold: float) -> ND
     return passed
 
 
-class Scorer:
+class Served:
+    """A folder's network in an engine. One that was chosen for being there gives way to the CPU if it fails."""
+
+    def __init__(self, folder: Path, engine: str, may_change: bool) -> None:
+        self._folder, self._may_change_engine = folder, may_change
+        try:
+            self.engine = open_engine(engine, folder)
+        except EngineError as error:
+            raise ModelError(str(error)) from error
+
+    def run(self, windows: Floats) -> Floats:
+        try:
+            return self.engine.run(windows)
+        except (EngineError, RuntimeError) as error:  # PyTorch raises the second for any fault of the GPU
+            if not (self.engine.on_gpu and self._may_change_engine):
+                raise ModelError(f"the {self.engine.name} engine failed: {error}") from error
+            log.error("the %s engine failed, so going on with the cpu engine: %s", self.engine.name, error)
+        self.engine = open_engine("cpu", self._folder)
+        return self.engine.run(windows)
+
+
+class BeatScorer(Served):
+    def __init__(self, model: BeaconModel, engine: str = "cpu", may_change: bool = False) -> None:
+        if unknown := [name for name in model.features if name not in beat_features.NAMES]:
+            raise ModelError(
+                f"{model.folder}: this nidplug doesn't compute its features {', '.join(unknown[:5])}"
+            )
+        super().__init__(model.folder, engine, may_change)
+        self.name, self.threshold, self._features = model.name, model.threshold, model.features
+
+    def score(self, looks: Records) -> Floats:
+        return self.run(beat_features.windows_of(looks, self._features))[:, 1]
+
+
+class Scorer(Served):
     """Holds no state of any stream, so one serves many detectors."""
 
     def __init__(self, model: Model, engine: str = "auto", screen: bool = True) -> None:
-        self.model = model
+        super().__init__(model.folder, engine, engine == "auto")
+        self.model, self._wants_screen = model, screen
         try:
-            self.engine = open_engine(engine, model.folder)
             self.screen, checks = CpuScreen(model.folder), Checks.read(model.folder)
             verify(self.screen, checks.windows[:, -1].copy(), checks.screen_probabilities)
         except EngineError as error:
             raise ModelError(str(error)) from error
-        self._may_change_engine, self._wants_screen = engine == "auto", screen
+        self.beats = BeatScorer(model.beacons(), engine if self.engine.on_gpu else "cpu", engine == "auto")
         log.info("model %s on the %s engine", model.name, self.engine.name)
 
     @classmethod
@@ -76,13 +114,3 @@ class Scorer:
     @property
     def screens(self) -> bool:
         return self._wants_screen and not self.engine.on_gpu
-
-    def run(self, windows: Floats) -> Floats:
-        try:
-            return self.engine.run(windows)
-        except (EngineError, RuntimeError) as error:  # PyTorch raises the second for any fault of the GPU
-            if not (self.engine.on_gpu and self._may_change_engine):
-                raise ModelError(f"the {self.engine.name} engine failed: {error}") from error
-            log.error("the %s engine failed, so going on with the cpu engine: %s", self.engine.name, error)
-        self.engine = open_engine("cpu", self.model.folder)
-        return self.engine.run(windows)

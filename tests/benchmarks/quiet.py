@@ -26,7 +26,6 @@ from tests.benchmarks.sites import (
     MISNAMED,
     UNKNOWN,
     Claim,
-    leads_of,
     read_batches,
     read_sites,
     score,
@@ -145,10 +144,10 @@ def watch(site, batches):
     sensor, alerts, leads = Sensor(scorer_without(site.network), site.policy), [], []
     for clock, lot in ticks(batches):
         alerts += ((clock, alert) for alert in sensor.detector.run(lot) + sensor.incidents.updates())
-        leads += leads_of(sensor)
+        leads += sensor.leads.updates()
     alerts += ((clock, alert) for alert in sensor.detector.drain() + sensor.incidents.updates())
     return [(clock, Claim.of(alert)) for clock, alert in alerts], list(
-        map(Claim.of, leads + leads_of(sensor))
+        map(Claim.of, leads + sensor.leads.updates())
     )
 
 

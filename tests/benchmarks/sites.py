@@ -97,11 +97,7 @@ def read_batches(folder):
     return list(read_logs(find_logs([folder], events=True), Reading(events=True)))
 
 
-def leads_of(sensor):
-    return sensor.leads.updates() if hasattr(sensor, "leads") else []
-
-
 def score(site, scorer, batches):
     """The alerts and the leads of one capture."""
     sensor = Sensor(scorer, site.policy, live=False)
-    return sensor.score_all(batches), leads_of(sensor)
+    return sensor.score_all(batches), sensor.leads.updates()

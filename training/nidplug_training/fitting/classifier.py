@@ -37,7 +37,7 @@ class Classifier:
         probabilities = predict(self.network, windows)
         return vote(probabilities, self.trees.predict(windows), self.share) if self.trees else probabilities
 
-    def export(self, screen: nn.Module, checks: Floats, folder: Path) -> None:
+    def export(self, screen: nn.Module | None, checks: Floats, folder: Path) -> None:
         export(self.network, screen, checks, folder)
         if self.trees:
             (folder / TREES_GRAPH).write_bytes(self.trees.graph)

@@ -1,0 +1,30 @@
+"""Tells keys that have come before from those that haven't, so that one-off keys take no row in any table."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.base.jit import inlined
+from nidplug.base.stored import Snapshot, Stored
+
+Marks = NDArray[np.uint16]
+
+
+@inlined
+def repeats(marks: Marks, key: int) -> bool:
+    """A key is forgotten at random, after about as many others as there are marks."""
+    at, mark = key >> 20 & len(marks) - 1, key & 0xFFFF | 1
+    found, marks[at] = marks[at] == mark, mark
+    return bool(found)
+
+
+class Sieve:
+    version = 1
+
+    def __init__(self) -> None:
+        self.marks = np.zeros(1 << 21, np.uint16)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot({"marks": self.marks.view(np.int64)})
+
+    def restore(self, stored: Stored) -> None:
+        stored.fill({"marks": self.marks.view(np.int64)})

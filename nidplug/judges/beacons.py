@@ -1,0 +1,132 @@
+"""The judge of beacons. A model reads each steady conversation's rhythm; rules say when that is worth an alert."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.alerts.classes import CONTROL
+from nidplug.alerts.finding import Findings, Kind, Measure
+from nidplug.base.stored import Part
+from nidplug.events import REQUEST
+from nidplug.features.per_flow import PORT_KIND, UPKEEP
+from nidplug.flows import DNS, HTTP, TCP, TLS, UDP, Records
+from nidplug.judges import rhythms
+from nidplug.judges.activity import Activity, Seen
+from nidplug.judges.beat_features import jitter_of
+from nidplug.judges.cases import Cases, Tally, level_of
+from nidplug.judges.dns import NO_SUCH_NAME, lookups
+from nidplug.judges.rhythms import CALLS, LOOK, LOOKUPS, POOLED, REQUESTS
+from nidplug.names.table import KNOWN, LOCAL, NO_NAME, POPULAR, SERVICE, UNKNOWN
+
+_ENOUGH_BEATS, _MANY_BEATS = 25, 200
+_SLOWEST_SECONDS = 1320.0  # a median gap of 15 minutes' beacon, with jitter
+_SOON_SECONDS, _LATE_SECONDS = 1800.0, 2.5 * 3600
+_LEAD_SECONDS, _LEAD_JITTER, _LEAD_BELIEF = 600.0, 0.5, 0.5
+_TIMER_JITTER = 0.05
+_TECHNIQUES = {REQUESTS: "T1071.001", LOOKUPS: "T1071.004"}
+_NOUNS = {REQUESTS: "request", LOOKUPS: "lookup"}
+
+
+class Reader(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def threshold(self) -> float: ...
+
+    def score(self, looks: Records) -> NDArray[np.float32]:
+        """The probability that each is an implant's."""
+
+
+def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) -> NDArray[np.uint8]:
+    """Of steady looks."""
+    fact, jitter = looks["fact"], jitter_of(looks)
+    is_regular = (jitter <= _LEAD_JITTER) & (PORT_KIND[looks["port"]] != UPKEEP) & (looks["of"] != POOLED)
+    is_lead = (beliefs >= _LEAD_BELIEF) | (is_regular & ~fact["to_inside"] & (fact["range"] != SERVICE))
+
+    # An hour of polling a bare address is ordinary. A name that nobody knows, or one that is hidden, is not.
+    is_web = (looks["service"] == HTTP) | (looks["service"] == TLS)
+    is_telling = (fact["standing"] == UNKNOWN) | (is_web & (fact["is_direct"] | (jitter > _TIMER_JITTER)))
+    is_telling &= ~fact["to_inside"] & ~fact["unvouched"] & (looks["of"] != POOLED)
+    is_long = looks["seconds"] >= np.where(is_telling, _SOON_SECONDS, _LATE_SECONDS)
+    is_long |= (fact["standing"] == UNKNOWN) & is_telling & (looks["beats"] >= _MANY_BEATS)
+    is_alert = (beliefs >= threshold) & fact["is_rare"] & is_long & (looks["beats"] >= _ENOUGH_BEATS)
+    is_alert &= (looks["period"] <= _SLOWEST_SECONDS) & (fact["standing"] < KNOWN)
+    return level_of(is_lead & (looks["seconds"] >= _LEAD_SECONDS), is_alert)
+
+
+class Beacons:
+    def __init__(self, scorer: Callable[[], Reader]) -> None:
+        """`scorer` gives the model in use, which a service may change."""
+        self._scorer = scorer
+        # Apart, since the order in which a step's kinds of beats are taken must not decide what is evicted.
+        self._cases = {of: Cases(1 << (17 if of == CALLS else 15), rhythms.RHYTHM) for of in range(4)}
+
+    def parts(self) -> Mapping[str, Part]:
+        return {f"rhythms {of}": cases for of, cases in self._cases.items()}
+
+    def find(self, activity: Activity) -> Iterator[Findings]:
+        def unfamiliar(facts: Records) -> NDArray[np.bool_]:
+            found: NDArray[np.bool_] = (
+                facts["is_tracked"] & (facts["standing"] < POPULAR) & ~facts["is_relayed"]
+            )
+            return found
+
+        records, facts = activity.flows.flows.records, activity.flows.facts
+        # Flows to a resolver say nothing of where their lookups went.
+        is_call = ((records["proto"] == TCP) | (records["proto"] == UDP)) & ~records["interim"]
+        is_call &= unfamiliar(facts) & ~(facts["to_inside"] & (records["service"] == DNS))
+        calls = Tally.of(is_call, 1)
+        yield from self._judge(activity, activity.flows, CALLS, calls)
+        rows = calls.rows[rhythms.may_pool(calls.counts[0])]
+        is_call[:] = False
+        is_call[rows] = True
+        is_call &= (
+            facts["is_rare"] & ~facts["to_inside"] & (facts["standing"] < KNOWN) & (facts["range"] != SERVICE)
+        )
+        yield from self._judge(activity, activity.flows, POOLED, Tally.of(is_call, 1))
+
+        if len(told := activity.told):
+            facts = activity.events.facts
+            is_later = (told["kind"] == REQUEST) & (told["depth"] > 1)
+            yield from self._judge(
+                activity, activity.events, REQUESTS, Tally.of(is_later & unfamiliar(facts), 1)
+            )
+            # Lookups that lead to connections are judged there. Those that fail are a program's stale setting.
+            is_alone = (facts["visits"] == 0) & (told["code"] != NO_SUCH_NAME) & (facts["standing"] != LOCAL)
+            wanted = lookups(activity) & unfamiliar(facts) & is_alone & (facts["standing"] != NO_NAME)
+            yield from self._judge(activity, activity.events, LOOKUPS, Tally.of(wanted, 1))
+
+    def _judge(self, activity: Activity, seen: Seen, of: int, tally: Tally) -> list[Findings]:
+        if not (count := len(tally.rows)):
+            return []
+        cases, scorer, looks = self._cases[of], self._scorer(), np.empty(count, LOOK)
+        looks = looks[
+            : rhythms.follow(cases.index, cases.rows, seen.flows.records, seen.facts, of, tally, looks)
+        ]
+        levels, scores = np.zeros(count, np.uint8), np.zeros(count, np.float32)
+        measures = np.full((4, count), np.nan)
+        if len(looks):
+            steady = looks["is_steady"] & ((looks["switched"] > 0.05) | (of != POOLED))
+            beliefs = np.zeros(len(looks), np.float32)
+            if steady.any():
+                beliefs[steady] = scorer.score(looks[steady])
+            rhythms.believe(cases.rows, tally.slots, looks, beliefs)
+            if len(looks := looks[steady]):
+                at = looks["at"]
+                levels[at], scores[at] = levels_of(looks, beliefs[steady], scorer.threshold), beliefs[steady]
+                hosts = looks["fact"]["hosts"]
+                measures[:, at] = looks["period"], jitter_of(looks), looks["beats"], hosts
+        evidence = {
+            "period_seconds": Measure(measures[0].round(2), ""),
+            "jitter": Measure(measures[1].round(3), ""),
+            "steady_beats": Measure(measures[2], ""),
+            "sharing_hosts": Measure(measures[3], ""),
+        }
+        kind = Kind(
+            scorer.name, CONTROL, "beacon", _TECHNIQUES.get(of, "T1071"), True, "high", _NOUNS.get(of, "flow")
+        )
+        told = tally.counts[0] > 0 if of == POOLED else None
+        return cases.report(kind, activity, seen, tally, levels, scores, evidence, yields=True, only=told)

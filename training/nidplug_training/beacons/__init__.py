@@ -1,0 +1,1 @@
+"""Training the beacon model: its examples, real and simulated, and its recipe."""
