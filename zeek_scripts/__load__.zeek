@@ -5,6 +5,7 @@
 
 @if ( Nidplug::linked )
 @load ./link
+@load ./events
 @load ./interim
 @if ( Nidplug::offline )
 @load ./offline

@@ -174,14 +174,14 @@ event ftp_request(c: connection, command: string, arg: string)
 
 event ftp_reply(c: connection, code: count, msg: string, cont_resp: bool)
 	{
-	if ( cont_resp )
+	if ( cont_resp || ( code != 530 && code != 230 ) )
 		return;
 
 	local a = application(c);
 
 	if ( code == 530 )
 		++a$num_failed_logins;
-	else if ( code == 230 )
+	else
 		{
 		a$logged_in = T;
 		a$is_ftp_login = T;

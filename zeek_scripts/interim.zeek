@@ -32,7 +32,7 @@ function export_interim(watched: table[string] of conn_id, uid: string): interva
 		i$service = to_lower(join_string_set(c$service, ","));
 
 	++pending_interim;
-	export_row(row(c, i, T));
+	export_line(pending, row(c, i, T), flow_bytes);
 	return interim_interval;
 	}
 

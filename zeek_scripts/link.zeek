@@ -1,4 +1,4 @@
-##! Sends flows to the engine in numbered batches, and takes its answers.
+##! Sends flows and events to the engine in numbered batches, and takes its answers.
 ##!
 ##! Zeek's proxy stalls the whole cluster when one subscriber stops reading. So a
 ##! node publishes only a few batches past the engine's last answer, and repeats
@@ -15,7 +15,7 @@ export {
 
 	## Sent to the engine. *answered* is the last batch whose alerts were raised,
 	## and *oldest* the first that this node still has.
-	global batch: event(session: string, version: count, offline: bool, number: count, answered: count, oldest: count, dropped: count, columns: string, rows: string);
+	global batch: event(session: string, version: count, offline: bool, number: count, answered: count, oldest: count, dropped: count, columns: string, rows: string, event_columns: string, events: string);
 
 	## Sent by the engine: it has scored every batch up to *number*.
 	global answer: event(number: count, alerts: vector of Alert);
@@ -23,15 +23,22 @@ export {
 
 const protocol_version = 1;
 const session = fmt("%s_%.6f", Cluster::node_id(), current_time());
+const event_columns = "ts\tuid\tid.orig_h\tid.orig_p\tid.resp_h\tid.resp_p\tproto\tlog\tname\tverb\tcode\turi\taccount\tok\tfailures\tdepth\tsent\treceived\tanswers\tagent\tfingerprint\tuntrusted";
+
+# The limits are set in flows, whose rows are all about this long. The network chooses
+# how long an event's is, so events count by their bytes.
+const flow_bytes = 170;
 
 type Batch: record {
 	rows: string;
-	size: count; # in rows
-	flows: count; # finished ones among them
+	events: string;
+	size: count; # in bytes
+	flows: count; # finished ones among the rows
+	event_count: count;
 };
 
 global window = 1;
-global rows_per_batch = 1;
+global bytes_per_batch = 1;
 global engine = "";
 global heard_at = double_to_time(0); # wall-clock, like progress_at
 global progress_at = double_to_time(0);
@@ -39,9 +46,11 @@ global unanswered_heartbeats = 0;
 
 global pending: vector of string;
 global pending_interim = 0; # interim rows among them
+global pending_events: vector of string;
+global pending_bytes = 0;
 global timer_set = F;
 global backlog: table[count] of Batch;
-global backlog_rows = 0;
+global backlog_bytes = 0;
 global oldest = 1;
 global next_number = 1;
 global next_to_send = 1;
@@ -49,7 +58,8 @@ global answered = 0;
 global in_flight: vector of count; # batch numbers; some may have left the backlog
 global scored = 0;
 global dropped = 0;
-global dropped_reported = 0;
+global dropped_events = 0;
+global dropped_reported = 0; # flows and events
 global exporting = T;
 
 ## Called when the backlog has grown or shrunk.
@@ -58,7 +68,7 @@ global backlog_changed: hook();
 function forget_oldest(): count
 	{
 	local flows = backlog[oldest]$flows;
-	backlog_rows -= backlog[oldest]$size;
+	backlog_bytes -= backlog[oldest]$size;
 	delete backlog[oldest];
 	++oldest;
 
@@ -68,30 +78,40 @@ function forget_oldest(): count
 	return flows;
 	}
 
+function in_words(flows: count, events: count): string
+	{
+	return events > 0 ? fmt("%d flows and %d events", flows, events) : fmt("%d flows", flows);
+	}
+
 function report_drops(state: string)
 	{
 	NOTICE(Notice::Info($note=Flows_Dropped, $n=dropped, $identifier=cat(session, state),
-	    $msg=fmt("%d flows went unscored so far, because the nidplug engine %s away or too slow", dropped, state)));
+	    $msg=fmt("%s went unscored so far, because the nidplug engine %s away or too slow", in_words(dropped, dropped_events), state)));
 	}
 
 function close_batch()
 	{
-	if ( |pending| == 0 )
+	if ( pending_bytes == 0 )
 		return;
 
-	backlog[next_number] = Batch($rows=join_string_vec(pending, ""), $size=|pending|, $flows=|pending| - pending_interim);
-	backlog_rows += |pending|;
-	pending_interim = 0;
+	backlog[next_number] = Batch($rows=join_string_vec(pending, ""), $events=join_string_vec(pending_events, ""),
+	    $size=pending_bytes, $flows=|pending| - pending_interim, $event_count=|pending_events|);
+	backlog_bytes += pending_bytes;
+	pending_bytes = pending_interim = 0;
 	++next_number;
 	pending = vector();
+	pending_events = vector();
 
-	if ( ! offline && backlog_rows > max_backlog )
+	if ( ! offline && backlog_bytes > max_backlog * flow_bytes )
 		{
-		while ( backlog_rows > max_backlog )
+		while ( backlog_bytes > max_backlog * flow_bytes )
+			{
+			dropped_events += backlog[oldest]$event_count;
 			dropped += forget_oldest();
+			}
 
 		# An engine that is gone for good must not go unnoticed. Suppression keeps this to one an hour.
-		if ( dropped > dropped_reported && current_time() - heard_at > 2sec )
+		if ( dropped + dropped_events > dropped_reported && current_time() - heard_at > 2sec )
 			report_drops("is");
 		}
 
@@ -112,7 +132,8 @@ function send(partial: bool)
 		if ( |in_flight| == 0 )
 			progress_at = current_time();
 
-		Cluster::publish("nidplug.flows." + engine, batch, session, protocol_version, offline, next_to_send, answered, oldest, dropped, columns, backlog[next_to_send]$rows);
+		Cluster::publish("nidplug.flows." + engine, batch, session, protocol_version, offline, next_to_send, answered, oldest, dropped,
+		    columns, backlog[next_to_send]$rows, event_columns, backlog[next_to_send]$events);
 		in_flight += next_to_send;
 		++next_to_send;
 		}
@@ -141,20 +162,22 @@ event zeek_init()
 	{
 	local nodes = Cluster::is_enabled() ? Cluster::get_node_count(Cluster::WORKER) : 4;
 	window = max_in_flight > nodes ? max_in_flight / nodes : 1;
-	rows_per_batch = batch_size < 10000 ? batch_size : 10000; # far below the engine's limit for a message
+	bytes_per_batch = flow_bytes * ( batch_size < 10000 ? batch_size : 10000 ); # far below the engine's limit for a message
 
 	Cluster::subscribe("nidplug.answers." + session);
 	Cluster::subscribe("nidplug.heartbeat");
 	}
 
-function export_row(line: string)
+## Adds a line to *lines*, which are the pending flows or the pending events.
+function export_line(lines: vector of string, line: string, size: count)
 	{
 	if ( ! exporting )
 		return;
 
-	pending += line;
+	lines += line;
+	pending_bytes += size;
 
-	if ( |pending| >= rows_per_batch )
+	if ( pending_bytes >= bytes_per_batch )
 		{
 		close_batch();
 		send(F);
@@ -168,7 +191,7 @@ function export_row(line: string)
 
 event connection_state_remove(c: connection) &priority=-10
 	{
-	export_row(row(c, c$conn, F));
+	export_line(pending, row(c, c$conn, F), flow_bytes);
 	}
 
 global warned_of_version = F;
@@ -202,10 +225,10 @@ event heartbeat(engine_id: string, version: count)
 	heard_at = now;
 	send(T);
 
-	if ( dropped > dropped_reported )
+	if ( dropped + dropped_events > dropped_reported )
 		{
 		report_drops("was");
-		dropped_reported = dropped;
+		dropped_reported = dropped + dropped_events;
 		}
 	}
 
@@ -243,11 +266,15 @@ event zeek_done() &priority=-10
 		}
 
 	local unsent = dropped + |pending| - pending_interim;
+	local unsent_events = dropped_events + |pending_events|;
 
 	for ( number, unanswered in backlog )
 		if ( number >= next_to_send )
+			{
 			unsent += unanswered$flows;
+			unsent_events += unanswered$event_count;
+			}
 
-	if ( exporting && unsent > 0 )
-		Reporter::warning(fmt("nidplug: %d flows never reached an engine", unsent));
+	if ( exporting && unsent + unsent_events > 0 )
+		Reporter::warning(fmt("nidplug: %s never reached an engine", in_words(unsent, unsent_events)));
 	}

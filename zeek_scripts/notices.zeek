@@ -31,14 +31,14 @@ export {
 		id: string; ##< As in the engine's alerts.jsonl, then any new server.
 		note: string; ##< The notice type.
 		label: string; ##< The model's class.
-		subject: string; ##< Whom the incident is about and in which role, then any new server.
+		subject: string; ##< Whom the incident is about and in which role, its behaviour and name, then any new server.
 		msg: string; ##< What was seen.
 		ts: string; ##< When its latest flow ended.
 		flows: count; ##< Its flows so far.
 		src: string; ##< Its source.
 		dst: string; ##< Its destination, then a space and its port if that is not *resp_p*.
 		has_port: bool; ##< Whether it has a port.
-		uid: string; ##< This and the rest describe its first flow.
+		uid: string; ##< This and the rest describe its first flow, or that of its first lookup or login.
 		orig_h: string;
 		orig_p: string;
 		resp_h: string;

@@ -67,7 +67,7 @@ event poll()
 		{
 		send(T);
 
-		if ( ! exporting || ( |pending| == 0 && |backlog| == 0 ) )
+		if ( ! exporting || ( pending_bytes == 0 && |backlog| == 0 ) )
 			{
 			if ( exporting )
 				Reporter::info(fmt("nidplug: the engine scored %d flows", scored));

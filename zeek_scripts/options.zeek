@@ -6,7 +6,8 @@ export {
 	## Whether to write the rows to nidplug.log too, for labelling and retraining.
 	option log_flows = F;
 
-	## The most flows in a batch, up to 10,000.
+	## The most flows in a batch, up to 10,000. Here and in *max_backlog*, each 170
+	## bytes of lookups, handshakes, requests and logins count as one.
 	const batch_size = 128 &redef;
 
 	## How long a flow may wait for its batch to fill.

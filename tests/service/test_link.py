@@ -140,11 +140,12 @@ def test_a_restarted_zeek_gets_the_alerts_that_the_last_never_confirmed(tmp_path
 
 def test_workers_share_a_context_and_offline_runs_do_not(tmp_path):
     rows = b"".join(batch.rows for batch in BATCHES).splitlines(keepends=True)[10:40]
+    bare = replace(BATCHES[0], events=b"")
     with linked(tmp_path) as (proxy, _):
 
         def one_row_each(offline, count):
             sent = [{"session": f"{offline}{n}", "offline": offline, "rows": rows[n]} for n in range(count)]
-            return sum(b"Nidplug::Scan" in proxy.send_batch(BATCHES[0], **changes) for changes in sent)
+            return sum(b"Nidplug::Scan" in proxy.send_batch(bare, **changes) for changes in sent)
 
         assert one_row_each(offline=True, count=7) == 0
         assert one_row_each(offline=False, count=30) == 1
@@ -174,3 +175,33 @@ def test_zeekctls_endpoints_are_found_once_it_has_deployed(tmp_path):
     )
     save(tmp_path / "work/installed-scripts-do-not-touch/auto/zeekctl-config.zeek", script)
     assert zeekctl_endpoints(tmp_path) == Endpoints("tcp://127.0.0.1:27760", "tcp://127.0.0.1:27761")
+
+
+def test_the_scripts_of_0_1_0_send_no_events_and_are_served(tmp_path):
+    with linked(tmp_path) as (proxy, _):
+        event = broker.encode_event("Nidplug::batch", *astuple(BATCHES[0])[:9])
+        assert b"Nidplug::Scan" in proxy.send([b"", b"zeek", broker.FORMAT, event])
+
+
+@pytest.mark.parametrize(
+    "junk", [{"events": b"junk\n"}, {"events": b"#fields\tts\tuid\n"}, {"event_columns": b"x"}]
+)
+def test_events_come_before_all_flows_and_junk_costs_no_other(junk):
+    reading = Reading()
+    parsed = list(parse([*BATCHES[1:], replace(BATCHES[0], rows=b"", **junk), BATCHES[0]], reading))
+    assert [(len(flows), flows.events is not None and len(flows.events)) for flows in parsed] == [
+        (0, 4),
+        (102, False),
+    ]
+    assert reading.skipped
+
+
+def test_a_batch_of_events_alone_alerts_and_does_again_from_the_journal(tmp_path):
+    row = "{}\tC{}\t10.9.0.5\t50001\t10.9.0.21\t21\ttcp\tftp\t-\t-\t-\t-\troot\tF\t1" + "\t-" * 7 + "\n"
+    events = "".join(row.format(1_700_000_000 + number, number) for number in range(200)).encode()
+    guesses = replace(BATCHES[0], offline=False, rows=b"", events=events)
+    with linked(tmp_path) as (proxy, _):
+        answer = proxy.send_batch(guesses)
+    assert b"Nidplug::Brute_Force" in answer
+    with linked(tmp_path) as (proxy, _):  # it was killed
+        assert proxy.send_batch(guesses) == answer

@@ -1,6 +1,7 @@
 """Frames that real Zeek sent for `scan_and_sessions`. To record them again: python -m tests.support.recording"""
 
 import base64
+import itertools
 import json
 from contextlib import closing
 from pathlib import Path
@@ -21,11 +22,13 @@ def recorded():
 
 def play_engine(bus, is_over, alerts=lambda batch: (), gone=None):
     """Answers Zeek as an engine does, but with the given alerts. Returns the frames of each batch taken."""
-    sessions, messages = {}, []
+    sessions, messages, turns = {}, [], itertools.count()
 
     def turn():
         bus.keep_listening()
-        bus.publish(protocol.HEARTBEAT_TOPIC, protocol.heartbeat("recorder"))
+        # Seldom, as Zeek ends a batch early for each.
+        if list(bus.subscriptions()) or next(turns) % 10 == 0:
+            bus.publish(protocol.HEARTBEAT_TOPIC, protocol.heartbeat("recorder"))
         for frames in bus.messages(100):
             batch = protocol.Batch.decode(frames)
             session = sessions.setdefault(batch.session, protocol.Session(batch.session, batch.offline))

@@ -12,14 +12,14 @@ _CONFIG = """%YAML 1.1
 ---
 unix-command: {{enabled: no}}
 outputs:
-  - eve-log: {{enabled: yes, filetype: {kind}, filename: "{name}", community-id: true, types: [alert, http, flow]}}
+  - eve-log: {{enabled: yes, filetype: {kind}, filename: "{name}", community-id: true, types: {types}}}
 """
 
 
-def run_suricata(pcap, folder, socket=None, rules=""):
+def run_suricata(pcap, folder, socket=None, rules="", types="[alert, http, flow]"):
     folder.mkdir(exist_ok=True)
     (folder / "suricata.yaml").write_text(
-        _CONFIG.format(kind="unix_stream" if socket else "regular", name=socket or "eve.json")
+        _CONFIG.format(kind="unix_stream" if socket else "regular", name=socket or "eve.json", types=types)
     )
     (folder / "test.rules").write_text(rules)
     command = [

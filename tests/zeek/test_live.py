@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -172,3 +173,21 @@ def test_a_cluster_raises_each_notice_once_and_outlives_a_frozen_engine(lab, tmp
     [notice] = [row for row in notices(logs) if row["note"] == "Nidplug::Scan"]
     assert (notice["src"], notice["dst"]) == (SENSOR, TARGET)
     assert any(alert["id"] in notice["msg"] for alert in alerts_in(running.out))
+
+
+_ASK = """
+import socket, sys
+question = b"\\0\\1\\1\\0\\0\\1" + bytes(6) + (b"\\x3c" + b"\\x80" * 60) * 4 + b"\\0\\0\\1\\0\\1"
+with socket.socket(type=socket.SOCK_DGRAM) as asker:
+    for _ in range(120):
+        asker.sendto(question, (sys.argv[1], 53))
+"""
+
+
+def test_long_events_fill_the_backlog_by_their_bytes(lab, tmp_path):
+    start_zeek(lab, tmp_path, "Nidplug::max_backlog=200", "Nidplug::batch_size=50")
+    lab.scan(1)  # so that no lookup waits for ARP
+    lab.run(sys.executable, "-c", _ASK, TARGET)
+    [lost] = wait_until(lambda: notices(tmp_path), "a notice")
+    assert lost["note"] == "Nidplug::Flows_Dropped"
+    assert "events went unscored" in lost["msg"]

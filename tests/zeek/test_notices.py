@@ -52,6 +52,7 @@ ALERTS = [
     with_new_server(FIRST, 4444),
     with_new_server("198.51.100.1", None),
     other_incident("led by another", dst=SECOND, dst_port=53, proto="udp"),
+    replace(OPENED, id="same host", behaviour="dns_tunnel", name="odd\tname.example", dst_port=5353),
     other_incident("many hosts", dst=None, dst_port=22),
 ]
 TARGETS = [
@@ -60,6 +61,7 @@ TARGETS = [
     (FIRST, "4444"),
     ("198.51.100.1", "-"),
     (SECOND, "53"),
+    (FIRST, "5353"),
     ("-", "22"),
 ]
 

@@ -1,6 +1,5 @@
 """Serves the Zeek processes on one bus."""
 
-import itertools
 import logging
 import threading
 from collections.abc import Iterable, Sequence
@@ -118,13 +117,15 @@ class ZeekBus:
                 self._leave(gone)
 
     def _score(self, taken: Sequence[tuple[Session, Batch]], budgeted: bool, replayed: bool) -> None:
-        for (owner, _), run in itertools.groupby(taken, lambda entry: (_owner(entry[0]), entry[1].columns)):
-            sessions, batches = zip(*run, strict=True)
-            flows = protocol.parse(batches, self._sensors.reading)
+        turns: dict[str | None, list[tuple[Session, Batch]]] = {}
+        for session, batch in taken:
+            turns.setdefault(_owner(session), []).append((session, batch))
+        for owner, turn in turns.items():
+            sensor, (sessions, batches) = self._by_owner[owner], zip(*turn, strict=True)
+            parsed = protocol.parse(batches, self._sensors.reading)
+            alerts = self._sensors.score(sensor, parsed, budgeted and owner is None, replayed)
             # One node raises each notice: the one whose batch came last.
-            sessions[-1].hand_over(
-                self._sensors.score(self._by_owner[owner], flows, budgeted and owner is None, replayed)
-            )
+            sessions[-1].hand_over(alerts + self._sensors.drain(sensor))
 
     def _session(self, batch: Batch) -> Session | None:
         offline = batch.offline or not self.bus.is_live
