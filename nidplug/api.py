@@ -1,7 +1,7 @@
 """Scores tables from Python."""
 
 import socket
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 from nidplug.alerts.alert import Alert, latest
 from nidplug.alerts.policy import Policy
 from nidplug.errors import InputError
+from nidplug.flows import Flows
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.sensor import Sensor
 from nidplug.settings import Settings
-from nidplug.sources.logs.columns import DETAILS, TYPES, canonical
+from nidplug.sources.logs.columns import DETAILS, TYPES
+from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog, canonical
 from nidplug.sources.logs.tables import table_flows
+from nidplug.sources.merge import in_step
 from nidplug.sources.reading import Reading
 
 
@@ -45,26 +48,39 @@ class Stream:
     def __init__(self, scorer: Scorer, policy: Policy, sensor: str) -> None:
         self._sensor = Sensor(scorer, policy, sensor, live=False)
 
-    def score(self, table: Any) -> Scored:
+    def score(self, table: Any, **side_logs: Any) -> Scored:
         """`table` is a pandas DataFrame or an Arrow table with Zeek's conn columns, in the log's order.
 
+        The side logs of the same hours are tables too: dns, ssl, quic, http, ssh, ftp, ntlm and kerberos.
         A bad row raises InputError, which names its position from 0, and then no row has been scored.
         """
         model = self._sensor.detector.scorer.model
-        if type(table).__module__.startswith("pandas"):
-            table = _from_pandas(table)
-        batches = list(table_flows(pa.table(table), "the table", _Strict(model.needs_details), first_row=0))
-        verdicts, ended = self._sensor.detector.judge(batches, threaded=True)
-        alerts = latest(ended + self._sensor.incidents.updates())
+        if unknown := side_logs.keys() - SIDE_LOGS.keys():
+            raise TypeError(f"{min(unknown)} is none of the side logs: {', '.join(SIDE_LOGS)}")
+        reading = _Strict(model.needs_details)
+        sides = [
+            _read(side, reading, SIDE_LOGS[kind]) for kind, side in side_logs.items() if side is not None
+        ]
+        verdicts, ended = self._sensor.detector.judge(in_step(_read(table, reading), sides), threaded=True)
+        alerts = latest(ended + self._sensor.detector.drain() + self._sensor.incidents.updates())
         return Scored(verdicts.scores, np.array(model.classes, object)[verdicts.classes], alerts)
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _read(table: Any, reading: Reading, log: SideLog | None = None) -> list[Flows]:
+    if type(table).__module__.startswith("pandas"):
+        if log and table.empty:  # ZAT gives no columns for a log with no rows
+            return []
+        table = _from_pandas(table, log.types if log else TYPES | DETAILS)
+    name = f"the {log.name} table" if log else "the table"
+    return list(table_flows(pa.table(table), name, reading, first_row=0, log=log))
+
+
+def _from_pandas(frame: Any, wanted: Container[str]) -> pa.Table:
     columns = {name: frame.index.get_level_values(name) for name in frame.index.names if name}  # ZAT's ts
     columns |= dict(reversed(list(frame.items())))  # of two with one name, the first
     arrays = {}
     for name, column in columns.items():
-        if canonical(str(name)) in TYPES | DETAILS:
+        if canonical(str(name)) in wanted:
             try:
                 arrays[str(name)] = pa.array(column, from_pandas=True)
             except pa.ArrowException:  # numbers mixed with "-"
@@ -83,9 +99,9 @@ class LoadedModel:
             scorer.model.threshold,
         )
 
-    def score(self, table: Any) -> Scored:
+    def score(self, table: Any, **side_logs: Any) -> Scored:
         """Score a table by itself, as `nidplug score` would its log. See `Stream.score`."""
-        return self.stream().score(table)
+        return self.stream().score(table, **side_logs)
 
     def stream(self) -> Stream:
         return Stream(self._scorer, self._policy, self._sensor)
@@ -99,12 +115,17 @@ def load(
     local_nets: Iterable[str] = (),
     allowlist: str | Path | None = None,
     sensor_name: str | None = None,
+    known_names: str | Path | None = None,
 ) -> LoadedModel:
     """Load a model folder; by default, the built-in model. The options are those of `nidplug score`."""
     model = Model.load(folder)
     nets = local_nets if isinstance(local_nets, str) else ",".join(local_nets)
     settings = Settings(
-        engine=engine, no_screen=not screen, local_nets=nets, allowlist=Path(allowlist) if allowlist else None
+        engine=engine,
+        no_screen=not screen,
+        local_nets=nets,
+        allowlist=Path(allowlist) if allowlist else None,
+        known_names=Path(known_names) if known_names else None,
     )
     policy = Policy.of(settings, model.classes)
     return LoadedModel(Scorer.of(model, settings), policy, sensor_name or socket.gethostname())

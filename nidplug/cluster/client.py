@@ -19,6 +19,7 @@ from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, sc
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
 from nidplug.sensor import DistinctIds
+from nidplug.sources.logs.read import by_kind
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,10 @@ def _parts(client: Client, paths: list[Path], warm_up: float | None) -> list[Par
     paths = [path.absolute() for path in paths]  # a worker's working folder is anywhere
     if warm_up is None:
         return [Part(tuple(paths))]
-    return by_day(paths, client.gather(client.map(start_of, paths, pure=False)), warm_up)
+    starts = dict(zip(paths, client.gather(client.map(start_of, paths, pure=False)), strict=True))
+    flows, kinds = by_kind(paths)
+    sides = [(own, [starts[path] for path in own]) for own in kinds.values()]
+    return by_day(flows, [starts[path] for path in flows], warm_up, sides)
 
 
 def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
@@ -109,6 +113,8 @@ def score_sensors(
             future.release()  # or it would be kept, and its worker's death would have it scored again
     outcomes = [outcome for some in by_end.values() for outcome in some]
     _account(outcomes, reading)
+    for parts in by_end.values():
+        reading.lacking |= set.intersection(*(outcome.notes.lacking for outcome in parts))
     distinct = DistinctIds()
     by_name = zip((name for name, _ in sensors), by_end.values(), strict=True)
     return [alert for name, (whole, *_) in by_name for alert in distinct(whole.alerts, name)], counts

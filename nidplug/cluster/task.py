@@ -22,7 +22,7 @@ from nidplug.errors import InputError
 from nidplug.features.clocks import Clock
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.sources.logs.read import read_log, read_logs
+from nidplug.sources.logs.read import read_log, read_logs, side_log_of
 from nidplug.sources.reading import Notes
 
 
@@ -76,8 +76,9 @@ Progress = tuple[Incidents, list[Outcome]]
 def start_of(path: Path) -> float | None:
     """About when a log was begun. A flow is logged after it ends, and some long after."""
     with suppress(InputError):  # it is named when its part is scored
-        for flows in read_log(path, Notes()):
-            if len(first := flows.records[:100]):
+        beside = bool(side_log_of(path))
+        for flows in read_log(path, Notes(events=beside), beside=beside):
+            if len(first := (flows.records if flows.events is None else flows.events["flow"])[:100]):
                 return float(np.median(first["ts"] + first["duration"]))
     return None
 
@@ -85,12 +86,13 @@ def start_of(path: Path) -> float | None:
 def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
     if missing := next((path for path in (*part.warm_up, *part.paths) if not path.exists()), None):
         raise ClusterError(f"a worker can't see {missing}: every machine needs the logs at the same path")
-    detector, notes = Detector(job.scorer()), Notes(job.model.needs_details)
+    detector, notes = Detector(job.scorer()), Notes(job.model.needs_details, events=True)
     with suppress(InputError):
-        detector.run(read_logs(list(part.warm_up), Notes(notes.details)), threaded=True)
+        detector.run(read_logs(list(part.warm_up), Notes(notes.details, events=True)), threaded=True)
+        detector.drain()
     detector.listener, before = listener, replace(detector.counts)
     try:
-        alerts = detector.run(read_logs(list(part.paths), notes), threaded=True)
+        alerts = detector.run(read_logs(list(part.paths), notes), threaded=True) + detector.drain()
     except InputError as refusal:
         return Outcome([], Counts(), notes, refusal)
     return Outcome(alerts, detector.counts - before, notes)

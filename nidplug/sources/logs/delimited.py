@@ -101,7 +101,7 @@ class DelimitedParser(Parser):
         if (log := self._side_log(names)) is None:
             return
         self._ever_side = True
-        if lacking := [name for name in columns.ENDS if name not in names]:
+        if lacking := log.missing(names):
             self.skip(line, f"the header of this {log.name} log lacks {', '.join(lacking)}")
         else:
             self._names, self.log, self._foreign = names, log, False

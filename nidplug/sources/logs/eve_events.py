@@ -120,9 +120,11 @@ def _tls(eve: Columns) -> Columns:
 def _http(eve: Columns) -> Columns:
     host, port = eve["http.hostname"], eve["http.http_port"].cast(pa.int64(), safe=False).cast(_WORD)
     with_port = pc.binary_join_element_wise(host, port.cast(_TEXT), strings([":"]).cast(_TEXT)[0])
+    # Without `extended`, there is no method. Only CONNECT has a host and port for its URI.
+    connects = from_numpy(matches(eve["http.url"], r"^[^/]+:\d+$"))
     return {
         "name": pc.coalesce(with_port, host),
-        "verb": eve["http.http_method"],
+        "verb": pc.if_else(connects, repeated("CONNECT", len(host)), eve["http.http_method"]),
         "uri": eve["http.url"],
         "code": eve["http.status"],
         "received": eve["http.length"],

@@ -78,7 +78,9 @@ def _addresses(texts: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
 
 
 def _are_addresses(names: Padded) -> NDArray[np.bool_]:
-    found = (names[:, 0] - np.uint8(ord("0")) < 10) | (names[:, :5] == ord(":")).any(axis=1)
+    found: NDArray[np.bool_] = (names[:, 0] - np.uint8(ord("0")) < 10) | (names[:, :5] == ord(":")).any(
+        axis=1
+    )
     if found.any():
         found[found] = _addresses(unpadded(names[found]))[1]
     return found

@@ -16,7 +16,11 @@ class SideLog:
     marks: tuple[str, ...]
     """Where nothing names the log, any one of these columns shows it."""
     own: dict[str, pa.DataType]
-    """None of them is required, since they differ between Zeek's versions and packages."""
+    needs: tuple[str, ...] = ()
+    """Those of its own without which no row tells anything. The rest differ between versions and packages."""
+
+    def missing(self, names: Collection[str]) -> list[str]:
+        return [name for name in (*columns.ENDS, *self.needs) if name not in names]
 
     @property
     def types(self) -> dict[str, pa.DataType]:
@@ -31,6 +35,7 @@ SIDE_LOGS = {
             "dns",
             ("qtype", "qtype_name", "rejected"),
             {"query": _TEXT, "qtype": _NUMBER, "qtype_name": _WORD, "rcode": _NUMBER, "answers": _TEXT},
+            ("query",),
         ),
         SideLog(
             "ssl",
@@ -49,7 +54,7 @@ SIDE_LOGS = {
             },
         ),
         SideLog("ssh", ("auth_attempts", "auth_success"), {"auth_attempts": _NUMBER, "auth_success": _FLAG}),
-        SideLog("ftp", ("reply_code",), {"user": _TEXT, "reply_code": _NUMBER}),
+        SideLog("ftp", ("reply_code",), {"user": _TEXT, "reply_code": _NUMBER}, ("reply_code",)),
         SideLog(
             "ntlm",
             ("domainname", "server_nb_computer_name", "server_dns_computer_name"),
@@ -59,6 +64,7 @@ SIDE_LOGS = {
             "kerberos",
             ("request_type",),
             {"request_type": _TEXT, "client": _TEXT, "success": _FLAG, "error_msg": _TEXT},
+            ("request_type", "success"),
         ),
     )
 }

@@ -59,7 +59,7 @@ def table_flows(
     """Its flows, or its events if it is of a side log."""
     wanted = log.types if log else columns.TYPES | (columns.DETAILS if reading.details else {})
     places = {side_logs.canonical(column): at for at, column in reversed(list(enumerate(table.column_names)))}
-    if lacking := [column for column in (columns.ENDS if log else columns.REQUIRED) if column not in places]:
+    if lacking := log.missing(places) if log else columns.missing(places):
         raise InputError(f"{name}: the table lacks {', '.join(lacking)}")
     for start in range(0, table.num_rows, _ROWS):
         typed = {}
