@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest check model names
+.PHONY: demo test pytest check beacons model names
 
 demo: .venv/.sensor
 	@$(BIN)/nidplug demo
@@ -32,6 +32,10 @@ model: .venv/.development names
 names: .venv/.development
 	$(BIN)/pip install --quiet --constraint constraints-dev.txt --editable '.[dev,lists]'
 	$(BIN)/python -m nidplug_training.names $(DATA) nidplug/default_model/names.npz
+
+# make beacons DATA=folder; see docs/judges.md
+beacons: .venv/.development
+	$(BIN)/python -m nidplug_training.beacons.recipe $(DATA) nidplug/default_model/beacons
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ from nidplug.features.sets import InputStream
 from nidplug.features.stream import Features
 from nidplug.flows import Flows
 from nidplug.judges.activity import Activity
+from nidplug.judges.beacons import Beacons
 from nidplug.judges.budget import Budget
 from nidplug.judges.flows import FlowJudge
 from nidplug.judges.judge import Judge
@@ -61,6 +62,9 @@ class Detector:
         """Go on with another model of the same feature set. The context stays."""
         self._features.select(scorer.model.features)
         self._flow_judge.adopt(scorer)
+        for judge in self._judges:
+            if isinstance(judge, Beacons):
+                judge.reader = scorer.beats
 
     def _prepared(self, batches: Iterable[Flows]) -> Iterator[tuple[Activity, Features | None]]:
         """In steps. One of events alone has no features."""

@@ -37,7 +37,7 @@ def new_detector(
     judges: Sequence[Judge] = (),
 ) -> Detector:
     """With every judge, and then `judges`. Where two speak of one flow, the later stands."""
-    names, beacons = Names(policy.known_names), Beacons(lambda: detector.scorer.beats)
+    names, beacons = Names(policy.known_names), Beacons(scorer.beats)
     usual = (
         beacons,
         Tunnels(),
@@ -48,8 +48,7 @@ def new_detector(
         Spraying(),
         Uploads(),
     )
-    detector: Detector = Detector(scorer, listener, counts, (*usual, *judges), Site(names, policy.inside))
-    return detector
+    return Detector(scorer, listener, counts, (*usual, *judges), Site(names, policy.inside))
 
 
 class Leads(Incidents):

@@ -89,7 +89,8 @@ class PortZero:
     def __init__(self):
         self.seen = np.zeros(1, np.int64)
 
-    def find(self, flows, features):
+    def find(self, activity):
+        flows = activity.flows.flows
         rows = np.flatnonzero(flows.records["dst_port"] == 0)
         totals = self.seen + 1 + np.arange(len(rows))
         self.seen += len(rows)

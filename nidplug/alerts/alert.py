@@ -103,6 +103,11 @@ class Alert:
         return replace(self, dst=peer.dst, dst_port=peer.dst_port, name=peer.name)
 
     @property
+    def is_of_lookups(self) -> bool:
+        """Whether its name is one that a resolver was asked for."""
+        return self.dst_port == 53 and self.technique in ("T1071.004", "T1568.002")
+
+    @property
     def note(self) -> str:
         return f"Nidplug::{class_named(self.label).note}"
 

@@ -152,10 +152,10 @@ def _earlier_look(incident: Record, arena: Arena, flow: Record, sent: float, uid
 @inlined
 def _add_up(totals: Record, entry: Record, start: float, earlier: float) -> None:
     if totals["flows"] == 0:
-        totals["first_ts"], totals["last_ts"] = start, entry["end"]
+        totals["first_ts"], totals["last_ts"] = start, entry["last_ts"]
     totals["first_ts"], totals["last_ts"] = (
         min(totals["first_ts"], start),
-        max(totals["last_ts"], entry["end"]),
+        max(totals["last_ts"], entry["last_ts"]),
     )
     totals["longest"] = max(totals["longest"], entry["end"] - start)
     totals["sent"] += entry["sent"] - max(earlier, 0)
@@ -262,7 +262,7 @@ def withdraw(tables: ledger.Tables, rulings: Records, entries: Records, records:
     """Takes these findings' peers out of their incidents. One that has no other ends, and has no more to tell."""
     incidents, index, peers, arena, use = tables
     for row, flow in enumerate(records):
-        found = _find(incidents, index, rulings[row]["key"], flow, entries[row]["end"])[0]
+        found = _find(incidents, index, rulings[row]["key"], flow, entries[row]["last_ts"])[0]
         if found < 0:
             continue
         incident = incidents[found]
@@ -303,7 +303,7 @@ def count_findings(
         if is_full or arena[END] + SPARE_WORDS > len(arena) or use["held"] + 8 * arena[HELD] > most_bytes:
             break
         ruling, entry, flow = rulings[row], entries[row], records[row]
-        at, ended = _find(incidents, index, ruling["key"], flow, entry["end"])
+        at, ended = _find(incidents, index, ruling["key"], flow, entry["last_ts"])
         goes_on = False
         if at >= 0:
             ended = -1
@@ -340,7 +340,7 @@ def count_findings(
             peer["notice"] = DUE
             incident["due_peers"] += 1
         if ruling["rival"] and incident["alerted"]:
-            rival = _find(incidents, index, ruling["rival"], flow, entry["end"])[0]
+            rival = _find(incidents, index, ruling["rival"], flow, entry["last_ts"])[0]
             if rival >= 0 and _yield_conversation(incidents[rival], peers, arena, use, flow):
                 ledger.close(incidents[rival], peers, arena, use)
                 events[made], made = rival, made + 1

@@ -67,9 +67,10 @@ def describe(
     if incident.id_salt:
         identity += f" {incident.id_salt}"
     from_judge = [wording.format(value) for value, wording in measured.values() if wording]
-    # A judge's figures may be of any peer, where these are of the leading one.
     judged = {name: value for name, (value, _) in measured.items()}
-    seen = seen | judged if len(peers) == 1 else judged | seen
+    # A judge's rhythm is of a few beats, of any peer. But it counts a burst as one, and knows the earlier flows.
+    is_off = not 0.5 < seen.get("period_seconds", 0) / judged.get("period_seconds", 1) < 2
+    seen = seen | judged if is_off and len(peers) == 1 else judged | seen
     return Alert(
         id=hashlib.sha256(identity.encode()).hexdigest()[:16],
         first_ts=round(incident.first_ts, 6),

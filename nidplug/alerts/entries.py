@@ -13,6 +13,7 @@ ENTRY = np.dtype(
     [
         *((name, "i8") for name in ("source", "host", "port", "name")),  # digests
         ("end", "f8"),
+        ("last_ts", "f8"),  # the end of the last flow that it stands for
         *((name, "i4") for name in ("flows", "failed")),
         *((name, "f4") for name in ("score", "sent", "size")),
         *((name, "?") for name in ("to_login", "unidentified", "to_odd_port", "is_enough", "is_earlier")),
@@ -50,7 +51,7 @@ def entries_of(
     entries["unidentified"] = (entries["size"] > 0) & (records["service"] == UNIDENTIFIED)
     entries["to_odd_port"] = flow["port_unusual"] + flow["port_ephemeral"] > 0
     entries["is_enough"] = (durations >= _LONG_SECONDS) | (records["orig_pkts"] >= _MANY_PACKETS)
-    entries["flows"] = 1
+    entries["flows"], entries["last_ts"] = 1, entries["end"]
     if names is not None:
         entries["name"] = digests(padded(names, NAME_BYTES))
     if earlier is not None:

@@ -47,7 +47,7 @@ class Measure(NamedTuple):
     """The reason that it gives, such as "{:.0f} failed logins", or none."""
 
 
-EARLIER = np.dtype([("flows", "i4"), ("failed", "i4"), ("sent", "f8")])
+EARLIER = np.dtype([("flows", "i4"), ("failed", "i4"), ("sent", "f8"), ("last_ts", "f8")])
 
 
 @dataclass(frozen=True)

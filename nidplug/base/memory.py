@@ -1,8 +1,13 @@
-"""When glibc gives freed memory back to the system. Other C libraries are left alone."""
+"""When memory is taken from the system and given back. Of the C libraries, only glibc is told."""
 
 import ctypes
+import math
+import mmap
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -19,3 +24,9 @@ def keep_for_reuse() -> None:
     if choose := getattr(ctypes.CDLL(None), "mallopt", None):
         choose(_TRIM_THRESHOLD, 16 << 20)
         choose(_MMAP_THRESHOLD, 8 << 20)
+
+
+def sparse_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that take memory a small page at a time. numpy asks for huge pages, and one row would cost 2 MB."""
+    pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, dtype).reshape(shape)

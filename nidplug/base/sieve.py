@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import inlined
+from nidplug.base.memory import sparse_zeros
 from nidplug.base.stored import Snapshot, Stored
 
 Marks = NDArray[np.uint16]
@@ -21,7 +22,7 @@ class Sieve:
     version = 1
 
     def __init__(self) -> None:
-        self.marks = np.zeros(1 << 21, np.uint16)
+        self.marks = sparse_zeros((1 << 21,), np.uint16)
 
     def snapshot(self) -> Snapshot:
         return Snapshot({"marks": self.marks.view(np.int64)})

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import inlined, kernel
+from nidplug.base.memory import sparse_zeros
 from nidplug.base.slots import WAYS
 from nidplug.base.stored import Snapshot, Stored
 
@@ -97,7 +98,10 @@ class Table:
     version = 1
 
     def __init__(self, capacity: int, row: np.dtype[Any]) -> None:
-        self.index, self.rows = np.zeros((capacity // WAYS + 1, 2, WAYS), np.int64), np.zeros(capacity, row)
+        self.index, self.rows = (
+            sparse_zeros((capacity // WAYS + 1, 2, WAYS), np.int64),
+            sparse_zeros((capacity,), row),
+        )
 
     @property
     def used(self) -> NDArray[Any]:

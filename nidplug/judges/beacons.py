@@ -1,6 +1,7 @@
 """The judge of beacons. A model reads each steady conversation's rhythm; rules say when that is worth an alert."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.finding import Findings, Kind, Measure
 from nidplug.base.stored import Part
 from nidplug.events import REQUEST
-from nidplug.features.per_flow import PORT_KIND, UPKEEP
+from nidplug.features.per_flow import PORT_KIND, UPKEEP, WEB_PORTS
 from nidplug.flows import DNS, HTTP, TCP, TLS, UDP, Records
 from nidplug.judges import rhythms
 from nidplug.judges.activity import Activity, Seen
@@ -57,10 +58,17 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
     return level_of(is_lead & (looks["seconds"] >= _LEAD_SECONDS), is_alert)
 
 
+def _with_web_technique(findings: Findings) -> Findings:
+    records, kinds = findings.flows.records, findings.kinds
+    # A one-sided tap identifies no protocol.
+    is_web = np.isin(records["service"], (HTTP, TLS)) | np.isin(records["dst_port"], WEB_PORTS)
+    web_kinds = [kind._replace(technique=_TECHNIQUES[REQUESTS]) for kind in kinds]
+    return replace(findings, kinds=[*kinds, *web_kinds], codes=findings.codes + is_web * len(kinds))
+
+
 class Beacons:
-    def __init__(self, scorer: Callable[[], Reader]) -> None:
-        """`scorer` gives the model in use, which a service may change."""
-        self._scorer = scorer
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
         # Apart, since the order in which a step's kinds of beats are taken must not decide what is evicted.
         self._cases = {of: Cases(1 << (17 if of == CALLS else 15), rhythms.RHYTHM) for of in range(4)}
 
@@ -102,7 +110,7 @@ class Beacons:
     def _judge(self, activity: Activity, seen: Seen, of: int, tally: Tally) -> list[Findings]:
         if not (count := len(tally.rows)):
             return []
-        cases, scorer, looks = self._cases[of], self._scorer(), np.empty(count, LOOK)
+        cases, scorer, looks = self._cases[of], self.reader, np.empty(count, LOOK)
         looks = looks[
             : rhythms.follow(cases.index, cases.rows, seen.flows.records, seen.facts, of, tally, looks)
         ]
@@ -129,4 +137,5 @@ class Beacons:
             scorer.name, CONTROL, "beacon", _TECHNIQUES.get(of, "T1071"), True, "high", _NOUNS.get(of, "flow")
         )
         told = tally.counts[0] > 0 if of == POOLED else None
-        return cases.report(kind, activity, seen, tally, levels, scores, evidence, yields=True, only=told)
+        found = cases.report(kind, activity, seen, tally, levels, scores, evidence, yields=True, only=told)
+        return found if of in _TECHNIQUES else list(map(_with_web_technique, found))

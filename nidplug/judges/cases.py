@@ -23,6 +23,7 @@ _CASE = np.dtype(
         ("first", FLOW),
         ("uid", "u1", UID_BYTES),
         ("name", "u1", NAME_BYTES),
+        ("last_ts", "f8"),
         ("sent", "f8"),
         *(
             (name, "i4") for name in ("flows", "failed")
@@ -87,7 +88,8 @@ def _follow(
             for place in range(NAME_BYTES):
                 case["name"][place] = names[row, place] if names.shape[1] else 0
             case["sent"] = case["flows"] = case["failed"] = case["all"] = case["disputed"] = 0
-            case["score"] = case["level"] = 0
+            case["last_ts"] = case["score"] = case["level"] = 0
+        case["last_ts"] = max(case["last_ts"], flow["ts"])
         if levels[at] > case["level"] and not (yields and 2 * case["disputed"] > case["all"]):
             case["level"], case["score"] = levels[at], scores[at]
             if case["flows"]:

@@ -17,7 +17,8 @@ from nidplug.names.table import SERVICE, TRUSTED
 
 _ECHOES = (8, 0, 128, 129)
 _USUAL_BYTES = (16.0, 76.0)  # two programs' pings may share a flow, and average to anything between
-_LARGE_BYTES, _EXACT_BYTES = 200.0, 2.0**24
+_PADDING_BYTES, _LARGE_BYTES, _EXACT_BYTES = 20.0, 200.0, 2.0**24
+_MONITOR_RATE = 2.0  # pings a second
 _ENOUGH_PACKETS, _ENOUGH_BYTES, _ENOUGH_BULK = 60, 4000, 500_000
 _HALF_LIFE, _FORGET_SECONDS = 6 * 3600.0, 7 * 86400.0
 _PAIR = case_of(("last_ts", "f8"), *((name, "f4") for name in ("size", "packets", "bytes", "bulk")))
@@ -36,7 +37,9 @@ def _count(
         asked, answered = max(flow["orig_pkts"], 1), max(flow["resp_pkts"], 1)
         size, back = fact["sent"] / asked, fact["received"] / answered
         is_usual = _USUAL_BYTES[0] <= size <= _USUAL_BYTES[1]
-        differs = flow["resp_pkts"] > 0 and abs(back - size) > max(0.1 * size, 20)
+        # Lost pings shift an average, and Suricata counts the padding of a short frame.
+        slack = 1 if asked == answered and size > _PADDING_BYTES else max(0.1 * size, _PADDING_BYTES)
+        differs = flow["resp_pkts"] > 0 and abs(back - size) > slack
         varies = not is_usual and flow["orig_ip_bytes"] < _EXACT_BYTES and flow["orig_ip_bytes"] % asked != 0
         if not (differs or varies or size > _USUAL_BYTES[1]):
             continue
@@ -47,12 +50,13 @@ def _count(
         if fresh[at]:
             case["last_ts"], case["size"] = flow["ts"], size
         is_odd = differs or varies or size != case["size"]
+        is_bulk = size >= _LARGE_BYTES and asked > _MONITOR_RATE * flow["duration"]
         case["size"] = size
         counts[0, at] = case["packets"] = case["packets"] * kept + is_odd * (
             flow["orig_pkts"] + flow["resp_pkts"]
         )
         counts[1, at] = case["bytes"] = case["bytes"] * kept + is_odd * (fact["sent"] + fact["received"])
-        counts[2, at] = case["bulk"] = case["bulk"] * kept + (size >= _LARGE_BYTES) * fact["sent"]
+        counts[2, at] = case["bulk"] = case["bulk"] * kept + is_bulk * fact["sent"]
 
 
 class IcmpTunnels:
@@ -76,7 +80,7 @@ class IcmpTunnels:
         tally = tally.in_cases
         facts, (packets, carried, bulk) = facts[tally.rows], tally.counts
         enough = np.minimum(packets / _ENOUGH_PACKETS, carried / _ENOUGH_BYTES)
-        # Large pings of one size test a link, unless they go on and on to a stranger.
+        # Large pings of one size test a link, unless they pour out to a stranger.
         to_stranger = facts["is_rare"] & ~facts["to_inside"] & ~facts["failed"]
         enough = np.maximum(enough, np.minimum(bulk / _ENOUGH_BULK, np.where(to_stranger, np.inf, 0.9)))
         levels = level_of(enough >= 0.5, (enough >= 1) & (facts["range"] < SERVICE))

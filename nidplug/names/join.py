@@ -57,10 +57,10 @@ def _note_connection(index: Index, connections: Records, event: Record, uid: int
         known["log"] = event["kind"]
     by = BY_PROXY if event["proxied"] else BY_REQUEST if event["kind"] == REQUEST else BY_HANDSHAKE
     # An address is no name, unless a proxy was asked for it.
-    if event["name"][0] and (by == BY_PROXY or not event["is_address"]):
-        if not known["by"] or known["by"] < by == BY_PROXY:
-            copy(event["name"], known["name"])
-            known["by"], known["port"] = by, (event["port"] or _WEB_PORT) if by == BY_PROXY else 0
+    has_name = event["name"][0] and (by == BY_PROXY or not event["is_address"])
+    if has_name and (not known["by"] or known["by"] < by == BY_PROXY):
+        copy(event["name"], known["name"])
+        known["by"], known["port"] = by, (event["port"] or _WEB_PORT) if by == BY_PROXY else 0
     if not known["agent"][0]:
         copy(event["agent"], known["agent"])
     if not known["fingerprint"][0]:

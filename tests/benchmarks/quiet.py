@@ -29,6 +29,7 @@ from tests.benchmarks.sites import (
     read_batches,
     read_sites,
     score,
+    table,
 )
 
 BACKGROUNDS = (
@@ -52,14 +53,6 @@ def model_without(network):
 @cache
 def scorer_without(network):
     return Scorer(model_without(network), "cpu")
-
-
-def table(*rows):
-    heading, *rest = rows
-    print()
-    for row in (heading, ["---"] * len(heading), *rest):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
 
 
 def recordings(sites):

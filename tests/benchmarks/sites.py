@@ -1,14 +1,12 @@
 """The folders of DATA/sites: their truth, how they are scored, and which claims about them are right."""
 
-import tomllib
 from dataclasses import dataclass
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 from pathlib import Path
 
-from nidplug.alerts.policy import PRIVATE, Policy
+from nidplug.alerts.policy import PRIVATE
 from nidplug.sensor import Sensor
-from nidplug.sources.logs.read import find_logs, read_logs
-from nidplug.sources.reading import Reading
+from nidplug_training.data import sites
 
 FOUND, MISNAMED, FALSE, UNKNOWN = "found", "wrong class", "false", "unknown"
 
@@ -28,50 +26,19 @@ class Claim:
     @classmethod
     def of(cls, alert):
         peers = (alert, *alert.peers, *alert.new_peers)
-        name = f" ({alert.name})" if alert.name else ""
         return cls(
             alert.src or alert.sample.src,
             frozenset({alert.sample.dst, *(peer.dst for peer in peers)} - {None}),
             frozenset({peer.name for peer in peers} - {None}),
             frozenset(alert.uids),
-            f"{alert.label} {alert.behaviour or '-'} from {alert.src or 'many'} to {alert.target}{name}, "
+            f"{alert.label} {alert.behaviour or '-'} from {alert.src or 'many'} to {alert.target}, "
             f"{alert.flows} flows, score {alert.score:.2f}, by {alert.model}",
             alert.label,
             alert.model.startswith("glt-compact"),
         )
 
 
-@dataclass(frozen=True)
-class Site:
-    folder: Path
-    learn: bool
-    attack: list | tuple = ()
-    inside: list | tuple = ()
-    unknown: list | tuple = ()
-
-    @property
-    def name(self):
-        return self.folder.name
-
-    @property
-    def network(self):
-        """The days of one network share this name, and leave training together."""
-        families = ("office", "home", "windows-desktop")
-        lab = {"tunnel-dns2tcp", "tunnel-dnscat2", "tunnel-iodine-null"}
-        same_pc = {"beacon-merlin", "beacon-numinon"}
-        if self.name in lab or self.name in same_pc:
-            return "tunnel-dns" if self.name in lab else "beacon-merlin"
-        return next((family for family in families if self.name.startswith(family)), self.name)
-
-    @property
-    def captures(self):
-        """The folders that are scored, each by itself."""
-        return sorted(path for path in self.folder.iterdir() if path.is_dir()) or [self.folder]
-
-    @property
-    def policy(self):
-        return Policy(tuple(map(ip_network, self.inside)))
-
+class Site(sites.Site):
     def verdict(self, claim):
         for attack in self.attack:
             if attack.get("src", claim.src) == claim.src and claim.destinations & set(attack["dst"]):
@@ -88,13 +55,25 @@ class Site:
 
 
 def read_sites(data):
-    truth = tomllib.loads(Path(data, "sites/truth.toml").read_text())
-    return [Site(Path(data, "sites", name), **entry) for name, entry in truth.items()]
+    return [Site(**vars(site)) for site in sites.read_sites(Path(data))]
 
 
 def read_batches(folder):
-    """Flows and events, as `nidplug score` reads them."""
-    return list(read_logs(find_logs([folder], events=True), Reading(events=True)))
+    return list(sites.read_batches(folder))
+
+
+def fold_of(network):
+    """Networks leave training in three groups, each with some of the large ones."""
+    folds = (("office", "beacon-merlin", "ssh-server"), ("iot-setups", "windows-desktop", "tunnel-dns"))
+    return next((number for number, fold in enumerate(folds) if network in fold), len(folds))
+
+
+def table(*rows):
+    heading, *rest = rows
+    print()
+    for row in (heading, ["---"] * len(heading), *rest):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
 
 
 def score(site, scorer, batches):

@@ -13,6 +13,8 @@ from nidplug.flows import Flows, Records
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BENIGN, Model
 from nidplug_training import staging
+from nidplug_training.beacons.adapt import adapt
+from nidplug_training.beacons.real import Examples
 from nidplug_training.data.captures import Capture, count_classes
 from nidplug_training.data.splits import TEST, TRAIN, split
 from nidplug_training.fitting.from_captures import Trained, train_on_captures
@@ -116,10 +118,12 @@ def retrain(
     base: Model | None = None,
     scenes: int = 0,
     force: bool = False,
+    looks: Examples | None = None,
 ) -> Retrained:
     """Train a model, from `base` if given, and put it at `out` unless the one there is better.
 
     Simulated `scenes` are mixed with the captures' own benign hosts, and teach the built-in classes.
+    `looks` at the captures' conversations teach the beacon model.
     """
     out = out.resolve()
     guarded = staging.holds_model(out) and not force
@@ -130,5 +134,7 @@ def retrain(
     simulated = list(simulate(scenes, seed, _backgrounds(captures))) if scenes else []
     with staging.work_folder(out) as work:
         trained = train_on_captures([*captures, *simulated], settings, base, work)
+        if looks:
+            adapt((base or Model.load()).beacons(), looks, trained.model.folder, settings.seed)
         model, worse = _compare_and_report(trained, current, captures, settings.seed)
         return install_unless_worse(model, out, worse, guarded)

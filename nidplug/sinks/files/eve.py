@@ -12,6 +12,7 @@ from nidplug.sinks.files.own_file import OwnFile
 
 # In the range that is set aside for local rules.
 _SIGNATURE_IDS = {note: 1_990_001 + number for number, note in enumerate((OTHER.note, *CLASSES))}
+_HTTP_PORTS = (80, 3128, 8000, 8080)
 _SEVERITIES = {"critical": 1, "high": 1, "medium": 2, "low": 3}
 
 
@@ -37,6 +38,15 @@ def _new_server(alert: Alert) -> dict[str, Any]:
     return record
 
 
+def _name(alert: Alert) -> dict[str, Any]:
+    """Where Suricata would have it. An alert doesn't keep its protocol, so the port stands for that."""
+    if alert.is_of_lookups:
+        return {"dns": {"query": [{"type": "query", "rrname": alert.name}]}}
+    return (
+        {"http": {"hostname": alert.name}} if alert.dst_port in _HTTP_PORTS else {"tls": {"sni": alert.name}}
+    )
+
+
 def to_eve(alert: Alert) -> dict[str, Any]:
     kind = class_named(alert.label)
     record: dict[str, Any] = {
@@ -56,6 +66,8 @@ def to_eve(alert: Alert) -> dict[str, Any]:
     }
     if alert.technique:
         record["alert"]["metadata"]["mitre_technique_id"] = [alert.technique]
+    if alert.name:
+        record |= _name(alert)
     return record
 
 

@@ -39,6 +39,7 @@ def to_ecs(alert: Alert) -> dict[str, Any]:
         "rule": {"name": alert.note, "category": alert.label, "ruleset": alert.model},
         "source": {"ip": alert.src},
         "destination": {"ip": alert.dst, "port": alert.dst_port, "domain": alert.name},
+        "dns": {"question": {"registered_domain": alert.name if alert.is_of_lookups else None}},
         "network": {"transport": transport(alert), "community_id": alert.community_id},
         "related": {"ip": addresses(alert), "hosts": names(alert)},
         "nidplug": {
@@ -57,6 +58,8 @@ def to_ecs(alert: Alert) -> dict[str, Any]:
         record["threat"] = {
             "framework": "MITRE ATT&CK",
             "tactic": {"id": [technique.tactic_id], "name": [technique.tactic]},
-            "technique": {"id": [technique.id], "name": [technique.name]},
+            "technique": {"id": [technique.parent.id], "name": [technique.parent.name]},
         }
+        if technique != technique.parent:
+            record["threat"]["technique"]["subtechnique"] = {"id": [technique.id], "name": [technique.name]}
     return without_unset(record)

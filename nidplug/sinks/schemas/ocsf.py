@@ -37,6 +37,7 @@ def to_ocsf(alert: Alert) -> dict[str, Any]:
             "community_uid": alert.community_id,
             "uid": alert.sample.uid,
         },
+        "query": {"hostname": alert.name if alert.is_of_lookups else None},
         "data": alert.evidence,
     }
     finding: dict[str, Any] = {
@@ -52,9 +53,11 @@ def to_ocsf(alert: Alert) -> dict[str, Any]:
         finding["attacks"] = [
             {
                 "tactic": {"uid": technique.tactic_id, "name": technique.tactic},
-                "technique": {"uid": technique.id, "name": technique.name},
+                "technique": {"uid": technique.parent.id, "name": technique.parent.name},
             }
         ]
+        if technique != technique.parent:
+            finding["attacks"][0]["sub_technique"] = {"uid": technique.id, "name": technique.name}
     return without_unset(
         {
             "metadata": {

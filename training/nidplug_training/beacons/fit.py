@@ -4,21 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nidplug.beacon_model import BeaconModel
-from nidplug.flows import Records
 from nidplug.judges.beat_features import NAMES, windows_of
 from nidplug.judges.rhythms import GAPS
 from nidplug_engines.engine import WEIGHTS
 from nidplug_engines.networks.catalog import load_network
 from nidplug_engines.networks.glt import Glt, GltConfig
+from nidplug_training.beacons.real import Examples
 from nidplug_training.beacons.simulated import simulated_looks
 from nidplug_training.fitting.classifier import Classifier
 from nidplug_training.fitting.epochs import Pair, Schedule, run_epochs
 from nidplug_training.fitting.trees import Trees
 
-Examples = tuple[Records, NDArray[np.int64]]
 THRESHOLD = 0.8
 TREE_SHARE = 0.5
 _REAL_SHARE, _MOST_REPEATS = 0.15, 8

@@ -1,22 +1,25 @@
 """The looks that the beacon judge takes at real logs, as examples."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.policy import Policy
 from nidplug.flows import Flows, Records
 from nidplug.judges.activity import Activity
 from nidplug.judges.beacons import Beacons
 from nidplug.judges.rhythms import LOOK, POOLED
 from nidplug.judges.site import Site
+from nidplug.model import BENIGN
 from nidplug.names.table import Names
 
 ORDINARY, IMPLANT, UNSURE = 0, 1, -1
 _MOST_OF_ONE = 24  # looks at one conversation, so that no chatty program outweighs the rest
 
+Examples = tuple[Records, NDArray[np.int64]]
 Truth = Callable[[Flows], NDArray[np.integer]]
 """One of the three for each flow."""
 
@@ -34,14 +37,28 @@ class _Recorder:
         return np.zeros(len(looks), np.float32)
 
 
+def truth_of(labels: NDArray[np.integer], classes: Sequence[str]) -> NDArray[np.integer]:
+    """From indices into `classes`, or UNLABELLED."""
+    meanings = {BENIGN.casefold(): ORDINARY, CONTROL.casefold(): IMPLANT}
+    found: NDArray[np.integer] = np.array(
+        [*(meanings.get(name.casefold(), UNSURE) for name in classes), UNSURE]
+    )[labels]
+    return found
+
+
+def joined_examples(parts: Sequence[Examples]) -> Examples:
+    looks, labels = zip((np.zeros(0, LOOK), np.zeros(0, np.int64)), *parts, strict=True)
+    return np.concatenate(looks, dtype=LOOK), np.concatenate(labels)
+
+
 def _subjects(facts: Records) -> NDArray[np.int64]:
     return np.asarray(facts["source"] * 31 + facts["destination"], np.int64)
 
 
-def real_looks(batches: Iterable[Flows], policy: Policy, truth: Truth) -> tuple[Records, NDArray[np.int64]]:
+def real_looks(batches: Iterable[Flows], policy: Policy, truth: Truth) -> Examples:
     """Every steady look, in order, with the truth of its host's flows to that destination."""
     site, recorder = Site(Names(policy.known_names), policy.inside), _Recorder()
-    beacons = Beacons(lambda: recorder)
+    beacons = Beacons(recorder)
     found: dict[int, set[int]] = {ORDINARY: set(), IMPLANT: set(), UNSURE: set()}
     suspects: set[int] = set()
 
@@ -69,7 +86,7 @@ def real_looks(batches: Iterable[Flows], policy: Policy, truth: Truth) -> tuple[
     )
 
 
-def thinned(looks: Records, labels: NDArray[np.int64], seed: int = 0) -> tuple[Records, NDArray[np.int64]]:
+def thinned(looks: Records, labels: NDArray[np.int64], seed: int = 0) -> Examples:
     """Those that have a label, and no more than a few of each conversation."""
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels != UNSURE))
     keys = looks["fact"]["conversation"][rows] + looks["of"][rows]

@@ -130,6 +130,9 @@ def _looks(d: _Dice, are_implants: bool) -> Records:
         is_timed, is_jittered = d.chance(0.35), d.chance(0.05)
         polling = d.pick({NAMED: 0.3, FORGED: 0.05, DIRECT: 0.4, BLIND: 3, INSIDE: 5, FAMILIAR: 3})
         place = np.where((is_timed | is_jittered)[:, 0], polling, d.pick(dict.fromkeys(range(6), 1)))
+        # What polls the internet all day does so every few minutes at most.
+        is_distant = (is_timed | is_jittered) & (place < INSIDE)[:, None] & d.chance(0.8)
+        period = np.where(is_distant, d.between(280, 20000), period)
         gaps = np.where(
             is_timed,
             _timer(d, period),

@@ -24,7 +24,7 @@ from nidplug.sinks.files.conn_log import ConnLog
 from nidplug.sinks.files.zeek_tsv import MARK
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
-from nidplug_training.labelling.labeller import UNKNOWN, Labeller
+from nidplug_training.labelling.labeller import UNKNOWN, Labeller, with_names
 from nidplug_training.labelling.marks import SuricataAlerts, alert_rules
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ def command(
         raise click.UsageError(f"{', '.join(both)} can't be both false and true")
     if not (rules or suricata or alerts or rest == "benign"):
         raise click.UsageError("give --rules, --suricata, or --alerts with --false or --true")
-    reading, paths = Reading(details=True), find_logs(inputs)
+    reading = Reading(details=True)
     listed = read_rules(rules, "rule") if rules else ()
     named = {f"{rules}: [[rule]] number {number}": rule for number, rule in enumerate(listed, 1)}
     if unnamed := [place for place, rule in named.items() if rule.label is None]:
@@ -95,9 +95,11 @@ def command(
         SuricataAlerts(suricata, reading),
         rest.title(),
     )
+    reading.events = any(rule.names for rule in (*listed, *marked.values()))
+    batches = prefetched(read_logs(find_logs(inputs, events=reading.events), reading))
     with _output(target) as file:
         conn_log = ConnLog(file)
-        for flows in prefetched(read_logs(paths, reading)):
+        for flows in with_names(batches) if reading.events else batches:
             conn_log.write(labeller.label(flows, str(inputs[0])))
 
     for place, rule in (named | {f"alert {name}": rule for name, rule in marked.items()}).items():

@@ -124,7 +124,9 @@ def command(
         not force and (out / MANIFEST).is_file() and Model.load(out).needs_details
     )
 
-    from nidplug_training.retrain import retrain  # loads torch
+    from nidplug_training.beacons.adapt import read_examples  # loads torch
+    from nidplug_training.beacons.real import joined_examples
+    from nidplug_training.retrain import retrain
 
     reading = Reading(details=True)
     captures = [
@@ -139,6 +141,7 @@ def command(
         base,
         _SCENES if simulating else 0,
         force,
+        joined_examples([read_examples(inputs, False), read_examples(benign, True)]),
     )
     _conclude(result, out)
     if reading.skipped:

@@ -1,23 +1,37 @@
 """Gives each flow the label of the first source that speaks of it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from nidplug.alerts.classes import QUIET_SECONDS
+from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import Rule
+from nidplug.base.padded import unpadded
 from nidplug.detector import Detector
 from nidplug.flows import Flows
+from nidplug.judges.site import Site
 from nidplug.model import BENIGN
+from nidplug.names.table import Names
 from nidplug.sources.logs.columns import LABELS, REQUIRED
 from nidplug_training.data.captures import label_codes
 from nidplug_training.data.labels import class_of
 from nidplug_training.labelling.marks import SuricataAlerts
 
 UNKNOWN = "Unknown"
+
+
+def with_names(batches: Iterable[Flows]) -> Iterator[Flows]:
+    """The flows among these, joined to the events."""
+    site = Site(Names(), Policy().inside)
+    for flows in batches:
+        if flows.events is None:
+            yield site.see(flows).flows.flows
+        else:
+            site.hold(flows)
 
 
 @dataclass
@@ -38,6 +52,7 @@ class Labeller:
         """The flows' columns, with one `label`."""
         assert flows.table is not None
         records, classes = flows.records, {BENIGN: 0}
+        names = None if flows.named is None else unpadded(flows.named["name"])
         codes = label_codes(flows, classes, name)
 
         def code(label: str | None) -> int:
@@ -46,7 +61,7 @@ class Labeller:
         codes[codes < 0] = code(self.rest)
         for row, label in self.suricata.labels(records):
             codes[row] = code(label)
-        picks = [(rule, rule.matches(records), class_of(rule.label)) for rule in self.rules]
+        picks = [(rule, rule.matches(records, names), class_of(rule.label)) for rule in self.rules]
         if self.detector:
             called = np.array(self.detector.scorer.model.classes)[self.detector.judge([flows])[0].classes]
             marks = [(rule, rule.label) for rule in self.true_alerts] + [
@@ -57,9 +72,9 @@ class Labeller:
                     rule.src and rule.dst and rule.ports
                 ):  # one conversation: all of it, and its lead-up if false
                     start = rule.start - QUIET_SECONDS if verdict == BENIGN else rule.start
-                    picked = replace(rule, start=start).matches(records)
+                    picked = replace(rule, start=start).matches(records, names)
                 else:
-                    picked = rule.matches(records) & (called == rule.label)
+                    picked = rule.matches(records, names) & (called == rule.label)
                 picks.insert(0, (rule, picked, verdict))
         for rule, picked, verdict in reversed(picks):
             codes[picked] = code(verdict)

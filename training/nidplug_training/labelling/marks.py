@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import OTHER
+from nidplug.alerts.policy import PRIVATE
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import to_pair
 from nidplug.base.compression import decompressed
@@ -38,6 +39,10 @@ def _records(path: Path, reading: Reading, cue: bytes) -> Iterator[tuple[str, di
                         reading.skip(f"{path}:{number}", "not a JSON object")
 
 
+def _is_private(address: str) -> bool:
+    return any(ip_address(address) in network for network in PRIVATE)
+
+
 def alert_rules(path: Path, ids: Collection[str], reading: Reading) -> dict[str, Rule]:
     """For each id, the rule that picks its incident's hosts, port and time."""
     rules = {}
@@ -60,7 +65,14 @@ def alert_rules(path: Path, ids: Collection[str], reading: Reading) -> dict[str,
                 "start": float(alert["first_ts"]) - 1e-3,
                 "end": float(alert["last_ts"]) + 1e-3,
             }
-            rules[alert["id"]] = Rule(str(alert["label"]), ports=ports, proto=proto, **hosts, **span)
+            # At a proxy or a resolver, only the name tells its flows from the host's others.
+            named = [
+                peer["name"] for peer in alert.get("peers") or () if peer["name"] and _is_private(peer["dst"])
+            ]
+            names = tuple(map(str, named))
+            rules[alert["id"]] = Rule(
+                str(alert["label"]), ports=ports, proto=proto, names=names, **hosts, **span
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{place}: not one of nidplug's alerts: {error!r}") from error
     if lacking := sorted(set(ids) - rules.keys()):
