@@ -30,7 +30,7 @@ APPLICATION_PORTS = (
 )
 # fmt: on
 PORT_KINDS = ("web", "login", "upkeep", "application", "unusual", "ephemeral")
-UPKEEP, _UNUSUAL, _EPHEMERAL = 2, 4, 5
+WEB, TO_LOGIN, UPKEEP, APPLICATION, _UNUSUAL, _EPHEMERAL = range(6)
 PORT_KIND = np.where(np.arange(65536) < 32768, _UNUSUAL, _EPHEMERAL).astype(np.uint8)
 for _kind, _ports in enumerate((WEB_PORTS, LOGIN_PORTS, UPKEEP_PORTS, APPLICATION_PORTS)):
     PORT_KIND[list(_ports)] = _kind

@@ -11,7 +11,7 @@ from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.finding import Findings, Kind, Measure
 from nidplug.base.stored import Part
 from nidplug.events import REQUEST
-from nidplug.features.per_flow import PORT_KIND, UPKEEP, WEB_PORTS
+from nidplug.features.per_flow import APPLICATION, PORT_KIND, TO_LOGIN, UPKEEP, WEB_PORTS
 from nidplug.flows import DNS, HTTP, TCP, TLS, UDP, Records
 from nidplug.judges import rhythms
 from nidplug.judges.activity import Activity, Seen
@@ -23,7 +23,7 @@ from nidplug.names.table import KNOWN, LOCAL, NO_NAME, POPULAR, SERVICE, UNKNOWN
 
 _ENOUGH_BEATS, _MANY_BEATS = 25, 200
 _SLOWEST_SECONDS = 1320.0  # a median gap of 15 minutes' beacon, with jitter
-_SOON_SECONDS, _LATE_SECONDS = 1800.0, 2.5 * 3600
+_SOON_SECONDS, _LATE_SECONDS = 1800.0, 2.25 * 3600
 _LEAD_SECONDS, _LEAD_JITTER, _LEAD_BELIEF = 600.0, 0.5, 0.5
 _TIMER_JITTER = 0.05
 _TECHNIQUES = {REQUESTS: "T1071.001", LOOKUPS: "T1071.004"}
@@ -45,7 +45,11 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
     """Of steady looks."""
     fact, jitter = looks["fact"], jitter_of(looks)
     is_regular = (jitter <= _LEAD_JITTER) & (PORT_KIND[looks["port"]] != UPKEEP) & (looks["of"] != POOLED)
-    is_lead = (beliefs >= _LEAD_BELIEF) | (is_regular & ~fact["to_inside"] & (fact["range"] != SERVICE))
+    # Within the site, everything polls its servers. One host alone that polls a web or unknown port is odder.
+    is_odd = fact["is_rare"] & ~np.isin(PORT_KIND[looks["port"]], (TO_LOGIN, APPLICATION))
+    is_lead = (beliefs >= _LEAD_BELIEF) | (
+        is_regular & np.where(fact["to_inside"], is_odd, fact["range"] != SERVICE)
+    )
 
     # An hour of polling a bare address is ordinary. A name that nobody knows, or one that is hidden, is not.
     is_web = (looks["service"] == HTTP) | (looks["service"] == TLS)

@@ -17,7 +17,7 @@ from nidplug.names.table import KNOWN
 _POST = METHODS.index("POST")
 _ENOUGH_FAILURES, _ENOUGH_ACCOUNTS = 20, 8
 _MOST_AT_ONCE = 3  # an SSH client offers each of its keys in turn
-_HALF_LIFE, _FORM_HALF_LIFE, _SPRAY_HALF_LIFE = 3600.0, 300.0, 6 * 3600.0
+_HALF_LIFE, _FORM_HALF_LIFE, _SPRAY_HALF_LIFE = 3600.0, 600.0, 6 * 3600.0
 _TIMER_SECONDS, _TIMER_SPREAD = 8.0, 0.05
 _PAIR = case_of(
     *((name, "f8") for name in ("last_ts", "tried_at")),

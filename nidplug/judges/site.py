@@ -26,7 +26,7 @@ _HOST = np.dtype([("segment", "u4"), ("places", "f4"), ("looked_up", "f4")])
 _DESTINATION = np.dtype([("first_ts", "f8"), ("hosts", "i4"), ("visits", "i4")])
 _SITE = np.dtype([("first_ts", "f8"), ("hosts", "i8")])
 _RARE_HOSTS, _RARE_SHARE = 2, 0.03
-_LEAST_PLACES, _USUALLY = 5, 0.6  # so many of a host's destinations, of which this share came from lookups
+_LEAST_PLACES, _USUALLY = 3, 0.6  # so many of a host's destinations, of which this share came from lookups
 _WEB_PORT = 80
 _MOST_SEGMENTS = 1 << 14
 

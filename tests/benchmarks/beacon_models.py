@@ -92,19 +92,8 @@ def main(data):
                 f"{simulated[name]:.0%}",
             )
         )
-    table(
-        (
-            "Networks",
-            "Model",
-            "Beacons",
-            "Ordinary, rated high",
-            "False alerts",
-            "Nearest to one",
-            "AUC",
-            "Simulated looks",
-        ),
-        *rows,
-    )
+    counts = "Beacons", "Ordinary, rated high", "False alerts", "Nearest to one"
+    table(("Networks", "Model", *counts, "AUC", "Simulated looks"), *rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Quiet attacks, beside RITA's formula: python -m tests.benchmarks.quiet DATA [--plants N] [--seed S]
+"""Quiet attacks, beside RITA's formula: python -m tests.benchmarks.quiet DATA [--plants N] [--seed S] [--models DIR]
 
 First the recordings in DATA/sites; then simulated attacks and look-alikes, planted in its day-long backgrounds.
 """
@@ -8,13 +8,10 @@ import itertools
 import math
 import tempfile
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from nidplug.judges.scorer import Scorer
-from nidplug.model import Model
 from nidplug.sensor import Sensor
 from nidplug_training.simulation.quiet import Background, Logs, Truth
 from nidplug_training.simulation.quiet.lookalikes import LOOKALIKES
@@ -45,16 +42,6 @@ TICK = 600
 """A live sensor gets this many seconds of flows at a time, so a time to alert is late by up to as much."""
 
 
-def model_without(network):
-    """A model that has learnt nothing from this `Site.network`."""
-    return Model.load(None)
-
-
-@cache
-def scorer_without(network):
-    return Scorer(model_without(network), "cpu")
-
-
 def recordings(sites):
     """Prints each site's alerts, and returns their rows of the summary."""
     rows, lines, found, false, added = [], [], np.zeros(2, int), np.zeros(2, int), 0
@@ -62,7 +49,7 @@ def recordings(sites):
         alerts, leads, rival = [], [], []
         for capture in site.captures:
             batches = read_batches(capture)
-            own_alerts, own_leads = score(site, scorer_without(site.network), batches)
+            own_alerts, own_leads = score(site, site.scorer, batches)
             alerts, leads = alerts + own_alerts, leads + own_leads
             rival += rita.findings(batches, site.policy)
         ours, doubts, theirs = (
@@ -134,7 +121,7 @@ def ticks(batches):
 
 def watch(site, batches):
     """Every state of a live sensor's alerts, each with the clock at which it came; and its leads."""
-    sensor, alerts, leads = Sensor(scorer_without(site.network), site.policy), [], []
+    sensor, alerts, leads = Sensor(site.scorer, site.policy), [], []
     for clock, lot in ticks(batches):
         alerts += ((clock, alert) for alert in sensor.detector.run(lot) + sensor.incidents.updates())
         leads += sensor.leads.updates()
@@ -245,8 +232,11 @@ def main():
         "--plants", type=int, default=4 * len(ATTACKS), metavar="N", help="0 for sites/ alone"
     )
     parser.add_argument("--seed", type=int, default=1, metavar="S")
+    parser.add_argument(
+        "--models", type=Path, metavar="DIR", help="from tests.benchmarks.folds; else the built-in one"
+    )
     options = parser.parse_args()
-    sites = {site.name: site for site in read_sites(options.data)}
+    sites = {site.name: site for site in read_sites(options.data, options.models)}
     summary = recordings(sites.values())
     if options.plants:
         summary += planted(sites, options.plants, np.random.default_rng(options.seed))

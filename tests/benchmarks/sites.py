@@ -1,10 +1,13 @@
 """The folders of DATA/sites: their truth, how they are scored, and which claims about them are right."""
 
 from dataclasses import dataclass
+from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
 
 from nidplug.alerts.policy import PRIVATE
+from nidplug.judges.scorer import Scorer
+from nidplug.model import Model
 from nidplug.sensor import Sensor
 from nidplug_training.data import sites
 
@@ -38,7 +41,20 @@ class Claim:
         )
 
 
+@cache
+def _scorer(folder):
+    return Scorer(Model.load(folder), "cpu")
+
+
+@dataclass(frozen=True)
 class Site(sites.Site):
+    models: Path | None = None
+    """A folder with a model for each fold."""
+
+    @property
+    def scorer(self):
+        return _scorer(self.models and self.models / str(fold_of(self.network)))
+
     def verdict(self, claim):
         for attack in self.attack:
             if attack.get("src", claim.src) == claim.src and claim.destinations & set(attack["dst"]):
@@ -54,8 +70,8 @@ class Site(sites.Site):
         return by_verdict
 
 
-def read_sites(data):
-    return [Site(**vars(site)) for site in sites.read_sites(Path(data))]
+def read_sites(data, models=None):
+    return [Site(**vars(site), models=models) for site in sites.read_sites(Path(data))]
 
 
 def read_batches(folder):
