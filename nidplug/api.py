@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,8 @@ class Scored:
     """Class names; `Benign` below the model's threshold."""
     alerts: list[Alert]
     """The present state of each incident that these rows opened or added to."""
+    leads: list[Alert] = field(default_factory=list)
+    """Likewise, of the incidents with too little evidence to alert."""
 
 
 class _Strict(Reading):
@@ -63,7 +65,8 @@ class Stream:
         ]
         verdicts, ended = self._sensor.detector.judge(in_step(_read(table, reading), sides), threaded=True)
         alerts = latest(ended + self._sensor.detector.drain() + self._sensor.incidents.updates())
-        return Scored(verdicts.scores, np.array(model.classes, object)[verdicts.classes], alerts)
+        labels = np.array(model.classes, object)[verdicts.classes]
+        return Scored(verdicts.scores, labels, alerts, latest(self._sensor.leads.updates()))
 
 
 def _read(table: Any, reading: Reading, log: SideLog | None = None) -> list[Flows]:

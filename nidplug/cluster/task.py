@@ -17,11 +17,11 @@ from nidplug.alerts.policy import Policy
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part
 from nidplug.counts import Counts
-from nidplug.detector import Detector
 from nidplug.errors import InputError
 from nidplug.features.clocks import Clock
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
+from nidplug.sensor import Desk, Leads, new_detector
 from nidplug.sources.logs.read import read_log, read_logs, side_log_of
 from nidplug.sources.reading import Notes
 
@@ -69,7 +69,7 @@ class Recording:
         return []
 
 
-Progress = tuple[Incidents, list[Outcome]]
+Progress = tuple[Desk, list[Outcome]]
 """A sensor, after its first parts."""
 
 
@@ -86,7 +86,7 @@ def start_of(path: Path) -> float | None:
 def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
     if missing := next((path for path in (*part.warm_up, *part.paths) if not path.exists()), None):
         raise ClusterError(f"a worker can't see {missing}: every machine needs the logs at the same path")
-    detector, notes = Detector(job.scorer()), Notes(job.model.needs_details, events=True)
+    detector, notes = new_detector(job.scorer(), job.policy), Notes(job.model.needs_details, events=True)
     with suppress(InputError):
         detector.run(read_logs(list(part.warm_up), Notes(notes.details, events=True)), threaded=True)
         detector.drain()
@@ -99,8 +99,8 @@ def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
 
 
 def score_first(part: Part, job: Job, sensor: str) -> Progress:
-    incidents = Incidents(job.policy, Counts(), sensor, live=False)
-    return incidents, [_judge(part, job, incidents)]
+    desk = Desk(Incidents(job.policy, Counts(), sensor, live=False), Leads(job.policy, sensor))
+    return desk, [_judge(part, job, desk)]
 
 
 def judge_later(part: Part, job: Job) -> tuple[Recording, Outcome]:
@@ -109,16 +109,16 @@ def judge_later(part: Part, job: Job) -> tuple[Recording, Outcome]:
 
 
 def carry_on(progress: Progress, judged: tuple[Recording, Outcome]) -> Progress:
-    incidents, (recording, outcome) = deepcopy(progress[0]), judged
+    desk, (recording, outcome) = deepcopy(progress[0]), judged
     alerts: list[Alert] = []
     for heard in recording.heard:
-        alerts += incidents.add(heard) if isinstance(heard, Findings) else incidents.advance(heard)
-    return incidents, [*progress[1], replace(outcome, alerts=alerts)]
+        alerts += desk.add(heard) if isinstance(heard, Findings) else desk.advance(heard)
+    return desk, [*progress[1], replace(outcome, alerts=alerts)]
 
 
 def finish(progress: Progress) -> list[Outcome]:
     """The first outcome gets what is the whole sensor's: the alerts, and the counts of the alert layer."""
-    incidents, (first, *rest) = deepcopy(progress[0]), progress[1]
+    incidents, (first, *rest) = deepcopy(progress[0].incidents), progress[1]
     alerts = latest([alert for outcome in progress[1] for alert in outcome.alerts] + incidents.updates())
     whole = replace(first, alerts=alerts, counts=first.counts + incidents.counts)
     return [whole, *(replace(outcome, alerts=[]) for outcome in rest)]

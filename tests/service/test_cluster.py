@@ -11,6 +11,7 @@ from tests.support.dask import cluster
 from tests.support.logs import UNANSWERED, row, save, scan, tsv
 from tests.support.offices import HEADER, office
 from tests.support.program import NIDPLUG, alerts_in, cli, wait_until
+from tests.support.side_logs import START, side_tsv, tunnel
 from tests.support.siem import closed_port
 
 MIDNIGHT = 19676 * DAY
@@ -54,6 +55,18 @@ def test_an_incident_across_midnight_stays_one(dask, tmp_path, warm_up):
     [whole], [cut] = alone([tmp_path / "logs"], tmp_path / "once"), alerts_in(tmp_path / "out")
     for name in ("id", "first_ts", "last_ts", "flows", "uids", "reasons", "evidence", "peers"):
         assert cut[name] == whole[name]
+
+
+def test_a_tunnel_across_midnight_stays_one(dask, tmp_path):
+    lookups = tunnel(start=MIDNIGHT - START - 300)
+    for day, own in enumerate((lookups[:300], lookups[300:])):
+        save(tmp_path / f"logs/dns.2023-11-1{day}.log", side_tsv(own, "dns"))
+        save(tmp_path / f"logs/conn.2023-11-1{day}.log", tsv([row(day, ts=own[9]["ts"])]))
+    done = cli("score", tmp_path / "logs", "--cluster", dask.address, "--by-day", "--out", tmp_path / "out")
+    assert "2 tasks" in done.stderr
+    assert "no ssl or http log" in done.stderr
+    [whole], [cut] = alone([tmp_path / "logs"], tmp_path / "once"), alerts_in(tmp_path / "out")
+    assert cut == whole
 
 
 def test_bad_input_on_a_worker_is_named_here(dask, tmp_path, monkeypatch):
