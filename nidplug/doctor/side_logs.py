@@ -24,5 +24,4 @@ def check_side_logs(path: Path, logs: list[Path]) -> Iterator[Diagnosis]:
                 if batch.events is not None:
                     lacking.discard(LOGS[batch.events["log"][0]])
     if lacking:
-        fix = "watch the folder that holds all of Zeek's logs; in Suricata's eve-log, list dns, tls and http"
-        yield Diagnosis("ok", "input", f"{path}: {what_they_add(lacking)}", fix)  # flows alone do work
+        yield Diagnosis("ok", "input", f"{path}: {what_they_add(lacking)}")  # flows alone do work
