@@ -35,7 +35,8 @@ def lookups(activity: Activity) -> NDArray[np.bool_]:
     """Those of inside hosts. Zeek's dns.log also has NetBIOS, mDNS and LLMNR."""
     told = activity.told
     found: NDArray[np.bool_] = (told["kind"] == LOOKUP) & (told["flow"]["dst_port"] == DNS_PORT)
-    return found & activity.events.facts["from_inside"]
+    found &= activity.events.facts["from_inside"]
+    return found
 
 
 @kernel

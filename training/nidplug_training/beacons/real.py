@@ -71,8 +71,8 @@ def real_looks(batches: Iterable[Flows], policy: Policy, truth: Truth) -> Exampl
             continue
         judge(activity := site.see(flows))
         facts, labels = activity.flows.facts, truth(activity.flows.flows)
-        for label, subjects in found.items():
-            subjects.update(np.unique(_subjects(facts)[(labels == label) & facts["is_tracked"]]).tolist())
+        for label, some in found.items():
+            some.update(np.unique(_subjects(facts)[(labels == label) & facts["is_tracked"]]).tolist())
         suspects.update(np.unique(facts["source"][labels != ORDINARY]).tolist())
     judge(site.drain())
 

@@ -1,5 +1,8 @@
 """Simulated looks at conversations: implants, and the ordinary programs that are most like them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,7 +11,7 @@ from nidplug.flows import DNS, HTTP, LOGIN, OTHER_SERVICE, TCP, TLS, UDP, UNIDEN
 from nidplug.judges.rhythms import CALLS, GAPS, LOOK, LOOKUPS, POOLED, REQUESTS, is_steady
 from nidplug.names.table import CDN, HOSTING, KNOWN, NO_RANGE, SERVICE, UNKNOWN
 
-Numbers = NDArray[np.float64]
+Numbers = NDArray[Any]
 NAMED, FORGED, DIRECT, BLIND, INSIDE, FAMILIAR = range(6)
 """The destination: an unknown name; a forged one; a bare address, with and without logs to say so; and so on."""
 
@@ -31,7 +34,7 @@ class _Dice:
     def noise(self, spread: float | Numbers) -> Numbers:
         return np.exp(self.rng.normal(0, 1, (self.count, GAPS)) * spread)
 
-    def pick(self, weights: dict[int, float]) -> NDArray[np.int64]:
+    def pick(self, weights: Mapping[int, float]) -> NDArray[np.int64]:
         shares = np.array(list(weights.values()))
         return self.rng.choice(list(weights), self.count, p=shares / shares.sum())
 

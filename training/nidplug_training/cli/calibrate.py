@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from nidplug import beacon_model
 from nidplug.alerts.policy import Policy
 from nidplug.base.memory import keep_for_reuse
 from nidplug.cli import SKIPPED_INPUT
@@ -15,6 +16,7 @@ from nidplug.cli.options import MODEL, PATH, SITE, with_settings
 from nidplug.errors import InputError, OutputError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, Model
+from nidplug.names.table import INSTALLED
 from nidplug.settings import Settings
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.logs.sensors import by_sensor
@@ -73,7 +75,11 @@ def command(
     noted = loaded.training | {"calibration": {"alerts_per_day": budget, "days": round(rates.days, 2)}}
     calibrated = replace(loaded, threshold=meeting[0], training=noted)
     with staging.work_folder(target) as work:
-        shutil.copytree(loaded.folder, work / "model", copy_function=shutil.copyfile, dirs_exist_ok=True)
+        # The built-in table of names and beacon model stay with the installation, and are upgraded with it.
+        shared = (
+            shutil.ignore_patterns(INSTALLED.name, beacon_model.FOLDER) if loaded.folder == BUILT_IN else None
+        )
+        shutil.copytree(loaded.folder, work / "model", False, shared, shutil.copyfile, dirs_exist_ok=True)
         (work / "model").chmod(work.stat().st_mode)  # the built-in one may be read-only
         if previous := staging.install(replace(calibrated, folder=work / "model").write().folder, target):
             log.info("the model that was at %s is now at %s", target, previous)
