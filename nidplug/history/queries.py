@@ -144,6 +144,8 @@ class History:
             where.append("id BETWEEN :id AND :id || '~'")
         if about is not None:
             where.append("(src = :about OR dst = :about OR name = :about)")
-        query = f"SELECT alert, alerted FROM incidents WHERE {' AND '.join(where)} ORDER BY first_ts, id"
+        query = (
+            f"SELECT alert, alerted FROM incidents WHERE {' AND '.join(where)} ORDER BY first_ts, id, alerted"
+        )
         values = {"id": id_start.lower(), "about": _usual_form(about), "since": since, "until": until}
         return [(Alert.restored(row["alert"]), bool(row["alerted"])) for row in self.select(query, values)]

@@ -226,7 +226,7 @@ class Rollup:
         if self._open_from == last:
             return rows[:0]
         over = np.flatnonzero((rows["hour"] < self._open_from) & (rows["key"] != 0))
-        changed = rows.take(over[rows["changed"][over]])
+        changed: Records = rows.take(over[rows["changed"][over]])
         _release(self._rows.index, rows["key"][over])
         rows.view(np.uint8).reshape(-1, ROW.itemsize)[over] = 0  # a checkpoint leaves out rows of zeros
         return changed

@@ -80,15 +80,16 @@ CREATE TABLE periods (
 ) WITHOUT ROWID;
 
 CREATE TABLE incidents (
-    id TEXT NOT NULL UNIQUE,
-    alerted INTEGER NOT NULL,            -- 0 for a lead
+    id TEXT NOT NULL,
+    alerted INTEGER NOT NULL,            -- 0 for a lead, which may have an alert's id and other peers
     label TEXT NOT NULL,
     src TEXT,
     dst TEXT,
     name TEXT,
     first_ts REAL NOT NULL,
     last_ts REAL NOT NULL,
-    alert TEXT NOT NULL                  -- its latest state, as JSON
+    alert TEXT NOT NULL,                 -- its latest state, as JSON
+    UNIQUE (id, alerted)
 );
 CREATE INDEX by_time ON incidents (last_ts);
 CREATE INDEX by_src ON incidents (src);

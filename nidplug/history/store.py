@@ -40,7 +40,7 @@ class Store:
         self.failing = False
         self.faults = self.lost_flows = self.lost_incidents = self.size = 0
         self._recorders: list[Recorder] = []
-        self._incidents: dict[str, tuple[Alert, bool]] = {}
+        self._incidents: dict[tuple[str, bool], tuple[Alert, bool]] = {}
         self._database: sqlite3.Connection | None = None
         self._file: os.stat_result | None = None
         self._told: set[str] = set()
@@ -63,9 +63,7 @@ class Store:
             self.lost_flows += recorder.shed(MOST_WAITING)
 
     def add_incidents(self, states: Iterable[Alert], alerted: bool) -> None:
-        for state in states:
-            if alerted or not self._incidents.get(state.id, (state, False))[1]:
-                self._incidents[state.id] = state, alerted
+        self._incidents |= {(state.id, alerted): (state, alerted) for state in states}
         if len(self._incidents) > _MOST_INCIDENTS and not self.failing:
             self.write(open_rows=False)
         for key in list(islice(self._incidents, max(len(self._incidents) - _MOST_INCIDENTS, 0))):

@@ -59,9 +59,15 @@ _STATEMENTS = (
     ON CONFLICT (hour, sensor) DO UPDATE SET last_part = max(last_part, excluded.last_part)""",
     "DELETE FROM batch",
 )
-_ADD_INCIDENT = """
-INSERT OR REPLACE INTO incidents SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9
-WHERE ?2 OR NOT EXISTS (SELECT 1 FROM incidents WHERE id = ?1 AND alerted)"""
+_ADD_INCIDENT = "INSERT OR REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_PEERS = "SELECT coalesce(json_extract(value, '$.name'), json_extract(value, '$.dst')) FROM json_each({}, '$.peers')"
+# A lead that was stored before its evidence sufficed. The alert has all its peers now.
+_DROP_LEADS = f"""
+DELETE FROM incidents AS lead WHERE (src = ?1 OR ?1 IS NULL AND dst = ?2) AND NOT alerted AND EXISTS (
+    SELECT 1 FROM incidents AS sure WHERE (sure.src = lead.src OR +sure.src IS NULL AND sure.dst = lead.dst)
+    AND sure.alerted AND sure.label = lead.label AND +sure.last_ts >= lead.first_ts AND sure.first_ts <= lead.last_ts
+    AND NOT EXISTS ({_PEERS.format("lead.alert")} EXCEPT {_PEERS.format("sure.alert")})
+)"""
 
 
 def storable(text: str) -> str:
@@ -129,11 +135,10 @@ def take_back(database: sqlite3.Connection, sensor: int, last_part: int) -> None
 
 
 def add_incidents(database: sqlite3.Connection, incidents: Iterable[tuple[Alert, bool]]) -> None:
-    """Each with whether it has alerted. A lead never takes an alert's place."""
-    database.executemany(
-        _ADD_INCIDENT,
-        (
-            (one.id, alerted, one.label, one.src, one.dst, one.name, one.first_ts, one.last_ts, one.stored())
-            for one, alerted in incidents
-        ),
-    )
+    """Each with whether it has alerted."""
+    rows = [
+        (one.id, alerted, one.label, one.src, one.dst, one.name, one.first_ts, one.last_ts, one.stored())
+        for one, alerted in incidents
+    ]
+    database.executemany(_ADD_INCIDENT, rows)
+    database.executemany(_DROP_LEADS, {(src, None if src else dst) for _, _, _, src, dst, *_ in rows})

@@ -23,13 +23,13 @@ SITE_HOSTS, HOURS, FLOWS_A_ROW = 2000, 720, 4
 def count_rows(logs, folder):
     cli("score", logs, "--state", folder)
     [found] = History(folder).select(
-        """SELECT count(*) AS rows, sum(flows) AS flows, count(DISTINCT hour || ' ' || host) AS host_hours,
-        (SELECT count(*) FROM conversations) AS conversations FROM hours"""
+        """SELECT count(*) AS rows, count(DISTINCT hour) AS hours,
+        (SELECT count(*) FROM conversations WHERE host = hosts.id) AS conversations
+        FROM hours JOIN hosts ON id = host WHERE address != 'outside' GROUP BY id ORDER BY rows DESC LIMIT 1"""
     )
     print(
-        f"{logs.name}: {found['flows']:,} flows in {found['host_hours']} host-hours, each of"
-        f" {found['rows'] / found['host_hours']:.0f} rows;"
-        f" {found['conversations'] / found['rows']:.0%} start a conversation"
+        f"{logs.name}: its busiest host has {found['rows'] / found['hours']:.0f} rows in each of {found['hours']}"
+        f" hours, and {found['conversations'] / found['rows']:.0%} start a conversation"
     )
 
 

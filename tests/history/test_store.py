@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from nidplug.alerts.alert import Peer
 from nidplug.errors import InputError, OutputError
 from nidplug.flows import BY_PROXY
 from nidplug.history import rollup, store
@@ -190,14 +191,23 @@ def test_the_disk_budget_drops_the_oldest_hours_and_frees_their_space(opened, wa
     assert warnings == ["the history drops its oldest hours early: raise --history-disk"]
 
 
-def test_an_alert_takes_the_place_of_its_lead(opened):
+def test_an_incident_is_kept_in_its_latest_state(opened):
     site, state = opened(), replace(alert(), id="ab" * 8, name="c2.example")
-    for flows, alerted, kept in ((1, False, (1, False)), (2, True, (2, True)), (3, False, (2, True))):
+    for flows, alerted in ((1, False), (2, False), (3, True), (4, True)):
         site.store.add_incidents([replace(state, flows=flows)], alerted)
         history = site.save()
-        assert history.incidents("ABA") == [(replace(state, flows=kept[0]), kept[1])]
+        assert history.incidents("ABA") == [(replace(state, flows=flows), alerted)]
     assert history.incidents(about="c2.example") == history.incidents(about=state.src) != []
     assert history.incidents("ac") == history.incidents(since=state.last_ts + 1) == []
+
+
+def test_a_lead_goes_once_an_alert_has_all_its_peers(opened):
+    site, (one, other) = opened(), (Peer("203.0.113.9", name, 443, 20) for name in ("a.example", "b.example"))
+    leads = [replace(alert(), id="1", peers=(one,)), replace(alert(), id="2", peers=(one, other))]
+    site.store.add_incidents(leads, alerted=False)
+    site.save()
+    site.store.add_incidents([replace(alert(), id="3", peers=(one,))], alerted=True)
+    assert [state.id for state, _ in site.save().incidents()] == ["2", "3"]
 
 
 def test_a_reader_that_never_lets_go_neither_stalls_the_writer_nor_fills_the_disk(opened, monkeypatch):

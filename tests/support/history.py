@@ -70,4 +70,6 @@ def everything(folder):
     history = History(folder)
     sources = sorted({"outside", "others"} | {host["src"] for host in history.hosts()})
     found = {source: (history.conversations(source), history.hours(source)) for source in sources}
-    return found | {"incidents": [(state.to_json(), alerted) for state, alerted in history.incidents()]}
+    for kind, wanted in (("alerts", True), ("leads", False)):
+        found[kind] = [state.to_json() for state, alerted in history.incidents() if alerted == wanted]
+    return found
