@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from nidplug.alerts.alert import Alert, latest
 from nidplug.alerts.finding import Findings, Listener
 from nidplug.alerts.incidents import Incidents
@@ -37,17 +39,9 @@ def new_detector(
     judges: Sequence[Judge] = (),
 ) -> Detector:
     """With every judge, and then `judges`. Where two speak of one flow, the later stands."""
-    names, beacons = Names(policy.known_names), Beacons(scorer.beats)
-    usual = (
-        beacons,
-        Tunnels(),
-        GeneratedNames(names),
-        IcmpTunnels(),
-        WebScans(),
-        Guessing(),
-        Spraying(),
-        Uploads(),
-    )
+    names = Names(policy.known_names)
+    of_control = Tunnels(), GeneratedNames(names), IcmpTunnels(), Beacons(scorer.beats)
+    usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads()
     return Detector(scorer, listener, counts, (*usual, *judges), Site(names, policy.inside))
 
 
@@ -76,10 +70,13 @@ class Desk(NamedTuple):
     def add(self, findings: Findings) -> list[Alert]:
         if findings.earlier is None:
             return self.incidents.add(findings)
-        are_leads = findings.are_leads
-        self.leads.keep(self.leads.add(findings.where(are_leads)))
-        if (became_sure := ~are_leads & (findings.earlier["flows"] > 0)).any():
-            self.leads.withdraw(findings.where(became_sure))
+        are_leads, start = findings.are_leads, 0
+        became_sure = np.flatnonzero(~are_leads & (findings.earlier["flows"] > 0))
+        for stop in (*became_sure.tolist(), len(findings)):
+            if len(rows := start + np.flatnonzero(are_leads[start:stop])):
+                self.leads.keep(self.leads.add(findings.take(rows)))
+            if (start := stop) < len(findings):
+                self.leads.withdraw(findings.take(np.array([stop])))
         return self.incidents.add(findings.where(~are_leads))
 
     def advance(self, clock: Clock) -> list[Alert]:

@@ -325,9 +325,8 @@ def count_findings(
         _count(incident, peer, arena, entry, flow, uids, row)
         if len(names[0]) > 1 and not peer["name"][USED] and names[0][row] < names[0][row + 1]:
             lists.add_text(arena, peer["name"], names[1], names[0][row], names[0][row + 1])
-        # A judge that is sure names the behaviour, and keeps the naming until another one becomes sure.
-        if not incident["is_sure"] or entry["is_earlier"]:
-            incident["kind"], incident["is_sure"] = ruling["kind"], ruling["is_sure"]
+        if ruling["rank"] > incident["rank"] or not incident["rank"]:
+            incident["kind"], incident["rank"] = ruling["kind"], ruling["rank"]
         incident["severity"] = max(incident["severity"], ruling["severity"])
         numbers[row] = incident["number"]
 

@@ -30,6 +30,8 @@ class Kind(NamedTuple):
     """From inside, in place of its class's."""
     noun: str = "flow"
     """What each finding is."""
+    rank: int = 1
+    """Of the conclusive kinds in one incident, the highest names its behaviour."""
     is_lead: bool = False
     """It lacks the evidence for an alert."""
 

@@ -52,7 +52,7 @@ INCIDENT = np.dtype(
         ("changed", "?"),  # since then
         ("has_news", "?"),  # it has changed since a SIEM last heard of it
         ("any_segment", "?"),  # it is from a checkpoint without segments, and takes its next flow's
-        ("is_sure", "?"),  # its kind is conclusive
+        ("rank", "u1"),  # of its kind; 0 unless that is conclusive
     ],
     align=True,
 )

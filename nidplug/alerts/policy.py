@@ -41,7 +41,7 @@ RULING = np.dtype(
         ("severity", "u1"),
         ("spreads", "?"),
         ("lasts", "?"),
-        ("is_sure", "?"),
+        ("rank", "u1"),
     ],
     align=True,
 )
@@ -63,7 +63,7 @@ class Kinds:
             self.labels = list(dict.fromkeys(kind.label for kind in self.all))
             rows = [
                 vars(class_named(kind.label))
-                | {"label": self.labels.index(kind.label), "conclusive": kind.conclusive}
+                | {"label": self.labels.index(kind.label), "conclusive": kind.conclusive, "rank": kind.rank}
                 | ({"inside_severity": kind.severity} if kind.severity else {})
                 for kind in self.all
             ]
@@ -137,7 +137,8 @@ class Policy:
             from_inside, by_kind["inside_severity"][numbers], by_kind["outside_severity"][numbers]
         )
         severities -= by_kind["leaves_site"][numbers] & to_inside
-        rulings["severity"], rulings["is_sure"] = np.where(roles == WITHIN, 0, severities), is_sure
+        rulings["severity"] = np.where(roles == WITHIN, 0, severities)
+        rulings["rank"] = by_kind["rank"][numbers] * is_sure
 
         least_within = np.where(from_inside, by_kind["least_flows_within"][numbers], 0)
         least = np.where(roles == WITHIN, least_within, by_kind["least_flows"][numbers])

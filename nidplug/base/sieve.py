@@ -3,19 +3,27 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import inlined
+from nidplug.base.jit import kernel
 from nidplug.base.memory import sparse_zeros
 from nidplug.base.stored import Snapshot, Stored
 
 Marks = NDArray[np.uint16]
 
 
-@inlined
+@kernel
+def holds(marks: Marks, key: int) -> bool:
+    return bool(marks[key >> 20 & len(marks) - 1] == key & 0xFFFF | 1)
+
+
+@kernel
 def repeats(marks: Marks, key: int) -> bool:
-    """A key is forgotten at random, after about as many others as there are marks."""
-    at, mark = key >> 20 & len(marks) - 1, key & 0xFFFF | 1
-    found, marks[at] = marks[at] == mark, mark
-    return bool(found)
+    """Whether it holds the key, which it then does.
+
+    A key is forgotten at random, after about as many others as there are marks.
+    """
+    found = holds(marks, key)
+    marks[key >> 20 & len(marks) - 1] = key & 0xFFFF | 1
+    return found
 
 
 class Sieve:

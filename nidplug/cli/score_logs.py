@@ -1,6 +1,5 @@
 """`nidplug score`, from logs to alerts: in this process, or on a cluster."""
 
-import json
 import logging
 import math
 from collections.abc import Callable, Sequence
@@ -23,7 +22,7 @@ from nidplug.sensor import DistinctIds, Sensor
 from nidplug.service.state.checkpoint import SCORED, Checkpoint
 from nidplug.service.state.keeping import keep
 from nidplug.settings import Settings
-from nidplug.sinks.files.own_file import OwnFile
+from nidplug.sinks.files.json_lines import JsonLines
 from nidplug.sources.logs.read import read_logs
 from nidplug.sources.logs.sensors import by_sensor, sensor_names
 from nidplug.sources.logs.stdin import STDIN, ended_by_signal
@@ -35,8 +34,7 @@ log = logging.getLogger(__name__)
 def _tell_leads(leads: list[Alert], folder: Path | None) -> None:
     where = "; --out keeps them"
     if folder:
-        file = OwnFile(folder / "leads.jsonl", rb'\A\{"id": "[0-9a-f]{16}", "first_ts": ')
-        file.write("".join(json.dumps(lead.to_json()) + "\n" for lead in leads), replace=True)
+        (file := JsonLines(folder, True, "leads.jsonl")).write(leads)
         where = f", in {file.path}"
     if leads:
         log.info(f"{counted(len(leads), 'lead')} with too little evidence for an alert{where}")
@@ -122,4 +120,6 @@ def score_on_cluster(
     sensors = list(zip(sensor_names(folders, settings.sensor_name), paths, strict=True))
     job = Job(model, not settings.model, settings.engine, not settings.no_screen, policy)
     with Bar() as bar:
-        return score_sensors(address, sensors, job, warm_up, reading, bar.show)
+        alerts, leads, counts = score_sensors(address, sensors, job, warm_up, reading, bar.show)
+    _tell_leads(leads, settings.out)
+    return alerts, counts

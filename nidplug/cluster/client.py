@@ -95,8 +95,8 @@ def score_sensors(
     warm_up: float | None,
     reading: Reading,
     progress: Callable[[int, int, int], None],
-) -> tuple[list[Alert], Counts]:
-    """`sensors` are names with their logs. With a `warm_up`, in seconds, those are cut by day."""
+) -> tuple[list[Alert], list[Alert], Counts]:
+    """The alerts and the leads. `sensors` are names with their logs. With a `warm_up`, in seconds, those are cut by day."""
     with _connected(address) as client:
         if not (workers := len(client.nthreads())):
             log.warning("the scheduler has no workers yet: waiting for one")
@@ -115,6 +115,7 @@ def score_sensors(
     _account(outcomes, reading)
     for parts in by_end.values():
         reading.lacking |= set.intersection(*(outcome.notes.lacking for outcome in parts))
-    distinct = DistinctIds()
-    by_name = zip((name for name, _ in sensors), by_end.values(), strict=True)
-    return [alert for name, (whole, *_) in by_name for alert in distinct(whole.alerts, name)], counts
+    distinct, distinct_leads = DistinctIds(), DistinctIds()
+    wholes = [(name, whole) for (name, _), (whole, *_) in zip(sensors, by_end.values(), strict=True)]
+    alerts = [alert for name, whole in wholes for alert in distinct(whole.alerts, name)]
+    return alerts, [lead for name, whole in wholes for lead in distinct_leads(whole.leads, name)], counts

@@ -52,6 +52,7 @@ class Outcome:
     counts: Counts
     notes: Notes
     refusal: InputError | None = None
+    leads: list[Alert] = field(default_factory=list)
 
 
 @dataclass
@@ -118,7 +119,9 @@ def carry_on(progress: Progress, judged: tuple[Recording, Outcome]) -> Progress:
 
 def finish(progress: Progress) -> list[Outcome]:
     """The first outcome gets what is the whole sensor's: the alerts, and the counts of the alert layer."""
-    incidents, (first, *rest) = deepcopy(progress[0].incidents), progress[1]
+    (incidents, leads), (first, *rest) = deepcopy(progress[0]), progress[1]
     alerts = latest([alert for outcome in progress[1] for alert in outcome.alerts] + incidents.updates())
-    whole = replace(first, alerts=alerts, counts=first.counts + incidents.counts)
+    whole = replace(
+        first, alerts=alerts, leads=latest(leads.updates()), counts=first.counts + incidents.counts
+    )
     return [whole, *(replace(outcome, alerts=[]) for outcome in rest)]

@@ -54,10 +54,15 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
     # An hour of polling a bare address is ordinary. A name that nobody knows, or one that is hidden, is not.
     is_web = (looks["service"] == HTTP) | (looks["service"] == TLS)
     is_telling = (fact["standing"] == UNKNOWN) | (is_web & (fact["is_direct"] | (jitter > _TIMER_JITTER)))
-    is_telling &= ~fact["to_inside"] & ~fact["unvouched"] & (looks["of"] != POOLED)
+    is_telling &= ~fact["to_inside"] & ~fact["unvouched"] & (looks["of"] <= REQUESTS)
     is_long = looks["seconds"] >= np.where(is_telling, _SOON_SECONDS, _LATE_SECONDS)
     is_long |= (fact["standing"] == UNKNOWN) & is_telling & (looks["beats"] >= _MANY_BEATS)
-    is_alert = (beliefs >= threshold) & fact["is_rare"] & is_long & (looks["beats"] >= _ENOUGH_BEATS)
+    # Ordinary programs keep exact time too, but few do so for hours with a place that nobody knows.
+    is_strange = ((fact["standing"] == UNKNOWN) | fact["is_direct"]) & is_regular & ~fact["to_inside"]
+    is_believed = beliefs >= np.where(
+        is_strange & (looks["seconds"] >= _LATE_SECONDS), threshold / 2, threshold
+    )
+    is_alert = is_believed & fact["is_rare"] & is_long & (looks["beats"] >= _ENOUGH_BEATS)
     is_alert &= (looks["period"] <= _SLOWEST_SECONDS) & (fact["standing"] < KNOWN)
     return level_of(is_lead & (looks["seconds"] >= _LEAD_SECONDS), is_alert)
 

@@ -22,9 +22,10 @@ NO_SUCH_NAME = 3
 _ADDRESS_TYPES = (1, 28, 12, 33, 64, 65)  # A, AAAA, PTR, SRV, SVCB, HTTPS: little room for an answer
 _DOT = ord(".")
 _LEAST_LABEL = 8  # shorter ones are words, or the parts of an address
+_MIDDLING_LABEL, _MANY_BYTES = 4, 32
 _TUNNEL_HALF_LIFE, _GENERATED_HALF_LIFE, _FORGET_SECONDS = 6 * 3600.0, 2 * 3600.0, 7 * 86400.0
 _TUNNEL_NAMES, _GENERATED_NAMES = 50, 15
-_TUNNEL_COUNTS = ("lookups", "novel", "carried", "roomy", "missing")
+_TUNNEL_COUNTS = ("lookups", "novel", "carried", "roomy", "missing", "spelt")
 _TUNNEL = case_of(("last_ts", "f8"), ("seen", *SKETCH), *((name, "f4") for name in _TUNNEL_COUNTS))
 _GENERATED = case_of(
     ("last_ts", "f8"), *((name, "f4") for name in ("tried", "missing", "made_up", "relayed"))
@@ -41,14 +42,15 @@ def lookups(activity: Activity) -> NDArray[np.bool_]:
 
 @kernel
 def _carried(event: Record, stop: int) -> int:
-    """The bytes in long labels before `stop`."""
-    total = run = 0
+    """The bytes in long labels before `stop`, or in middling ones if there are many."""
+    long = middling = run = 0
     for at in range(stop):
         if not event["name"][at]:
             break
         run = 0 if event["name"][at] == _DOT else run + 1
-        total += _LEAST_LABEL if run == _LEAST_LABEL else run > _LEAST_LABEL
-    return int(total + max(event["name_bytes"] - NAME_BYTES, 0))
+        long += _LEAST_LABEL if run == _LEAST_LABEL else run > _LEAST_LABEL
+        middling += _MIDDLING_LABEL if run == _MIDDLING_LABEL else run > _MIDDLING_LABEL
+    return int((middling if middling >= _MANY_BYTES else long) + max(event["name_bytes"] - NAME_BYTES, 0))
 
 
 @kernel
@@ -91,12 +93,15 @@ def _tunnels(
         counts[2, at] = case["carried"] = case["carried"] * kept + novel * carried
         counts[3, at] = case["roomy"] = case["roomy"] * kept + novel * is_roomy
         counts[4, at] = case["missing"] = case["missing"] * kept + novel * (event["code"] == NO_SUCH_NAME)
+        counts[5, at] = case["spelt"] = case["spelt"] * kept + novel * asked[row]["domain_at"]
 
 
 class Tunnels:
     """A host asks for ever new, long names of one domain, and doesn't connect to what it is told."""
 
-    kind = Kind("dns", CONTROL, "dns_tunnel", "T1071.004", conclusive=True, severity="high", noun="lookup")
+    kind = Kind(
+        "dns", CONTROL, "dns_tunnel", "T1071.004", conclusive=True, severity="high", noun="lookup", rank=3
+    )
 
     def __init__(self) -> None:
         self._cases = Cases(1 << 16, _TUNNEL)
@@ -112,10 +117,11 @@ class Tunnels:
         tally = Tally.of(wanted, len(_TUNNEL_COUNTS))
         _tunnels(self._cases.index, self._cases.rows, (told, activity.asked, facts), tally)
         tally = tally.in_cases
-        total, novel, carried, roomy, missing = tally.counts
+        total, novel, carried, roomy, missing, spelt = tally.counts
         facts, each = facts[tally.rows], carried / np.maximum(novel, 1e-3)
-        # Search suffixes make failing names of middling length. A CDN's names lead to connections.
-        is_long = np.where(missing * 2 > novel, each >= 20, (each >= _LEAST_LABEL) | (roomy * 2 > novel))
+        # Search suffixes make failing names, much of them short labels. A CDN's names lead to connections.
+        is_doubtful = (missing * 2 > novel) & ((novel < 4 * _TUNNEL_NAMES) | (carried < 0.85 * spelt))
+        is_long = np.where(is_doubtful, each >= 20, (each >= _LEAST_LABEL) | (roomy * 2 > novel))
         fits = is_long & (novel * 4 >= total) & (facts["visits"] * 10 < novel)
         is_lead = fits & (novel >= _TUNNEL_NAMES / 2) & (facts["standing"] < POPULAR)
         is_lead |= fits & (novel >= 10 * _TUNNEL_NAMES) & (each >= 40)
@@ -165,7 +171,14 @@ class GeneratedNames:
     """Most of the unknown domains that a host tries don't exist, and they read as if a program made them up."""
 
     kind = Kind(
-        "dns", CONTROL, "generated_names", "T1568.002", conclusive=True, severity="high", noun="failed lookup"
+        "dns",
+        CONTROL,
+        "generated_names",
+        "T1568.002",
+        conclusive=True,
+        severity="high",
+        noun="failed lookup",
+        rank=2,
     )
 
     def __init__(self, names: Names) -> None:

@@ -18,7 +18,7 @@ from nidplug.names.table import SERVICE, TRUSTED
 _ECHOES = (8, 0, 128, 129)
 _USUAL_BYTES = (16.0, 76.0)  # two programs' pings may share a flow, and average to anything between
 _PADDING_BYTES, _LARGE_BYTES, _EXACT_BYTES = 20.0, 200.0, 2.0**24
-_MONITOR_RATE = 2.0  # pings a second
+_MONITOR_RATE, _MONITOR_WEIGHT = 2.0, 0.125  # pings a second; slower or unanswered ones count less
 _ENOUGH_PACKETS, _ENOUGH_BYTES, _ENOUGH_BULK = 60, 4000, 500_000
 _HALF_LIFE, _FORGET_SECONDS = 6 * 3600.0, 7 * 86400.0
 _PAIR = case_of(("last_ts", "f8"), *((name, "f4") for name in ("size", "packets", "bytes", "bulk")))
@@ -50,13 +50,14 @@ def _count(
         if fresh[at]:
             case["last_ts"], case["size"] = flow["ts"], size
         is_odd = differs or varies or size != case["size"]
-        is_bulk = size >= _LARGE_BYTES and asked > _MONITOR_RATE * flow["duration"]
+        is_brisk = asked > _MONITOR_RATE * flow["duration"] and not fact["failed"]
+        bulk = (size >= _LARGE_BYTES) * fact["sent"] * (1 if is_brisk else _MONITOR_WEIGHT)
         case["size"] = size
         counts[0, at] = case["packets"] = case["packets"] * kept + is_odd * (
             flow["orig_pkts"] + flow["resp_pkts"]
         )
         counts[1, at] = case["bytes"] = case["bytes"] * kept + is_odd * (fact["sent"] + fact["received"])
-        counts[2, at] = case["bulk"] = case["bulk"] * kept + is_bulk * fact["sent"]
+        counts[2, at] = case["bulk"] = case["bulk"] * kept + bulk
 
 
 class IcmpTunnels:
@@ -81,13 +82,13 @@ class IcmpTunnels:
         facts, (packets, carried, bulk) = facts[tally.rows], tally.counts
         enough = np.minimum(packets / _ENOUGH_PACKETS, carried / _ENOUGH_BYTES)
         # Large pings of one size test a link, unless they pour out to a stranger.
-        to_stranger = facts["is_rare"] & ~facts["to_inside"] & ~facts["failed"]
+        to_stranger = facts["is_rare"] & ~facts["to_inside"]
         enough = np.maximum(enough, np.minimum(bulk / _ENOUGH_BULK, np.where(to_stranger, np.inf, 0.9)))
         levels = level_of(enough >= 0.5, (enough >= 1) & (facts["range"] < SERVICE))
         scores = score_of(enough, 1)
         evidence = {
             "ping_bytes": Measure(
-                np.maximum(carried, bulk).round(), "{:,.0f} bytes in pings of unusual sizes"
+                np.maximum(carried, bulk).round(), "{:,.0f} bytes or more in pings of unusual sizes"
             )
         }
         return self._cases.report(self.kind, activity, activity.flows, tally, levels, scores, evidence)

@@ -18,6 +18,7 @@ _POST = METHODS.index("POST")
 _ENOUGH_FAILURES, _ENOUGH_ACCOUNTS = 20, 8
 _MOST_AT_ONCE = 3  # an SSH client offers each of its keys in turn
 _HALF_LIFE, _FORM_HALF_LIFE, _SPRAY_HALF_LIFE = 3600.0, 600.0, 6 * 3600.0
+_REDIRECT_WEIGHT = 0.4
 _TIMER_SECONDS, _TIMER_SPREAD = 8.0, 0.05
 _PAIR = case_of(
     *((name, "f8") for name in ("last_ts", "tried_at")),
@@ -59,7 +60,9 @@ def _guesses(index: Index, cases: Records, told: Records, facts: Records, tally:
         is_refusal = not is_post or abs(fact["received"] - case["size"]) <= 0.05 * case["size"] + 20
         tries = min(max(event["failures"], 1), _MOST_AT_ONCE) * (not _is_on_timer(case, time)) * is_refusal
         case["size"] = fact["received"]
-        counts[0, at] = case["failures"] = case["failures"] * kept + tries
+        # Most forms redirect those whom they let in, but some redirect everyone.
+        weight = _REDIRECT_WEIGHT if is_post and 300 <= event["code"] < 400 else 1.0
+        counts[0, at] = case["failures"] = case["failures"] * kept + tries * weight
         counts[1, at] = case["others"] = case["others"] * kept
 
 
@@ -112,7 +115,7 @@ class Guessing:
 
 
 class Spraying:
-    kind = Kind("logins", BRUTE_FORCE, "spraying", "T1110.003", conclusive=True, noun="attempt")
+    kind = Kind("logins", BRUTE_FORCE, "spraying", "T1110.003", conclusive=True, noun="attempt", rank=2)
 
     def __init__(self) -> None:
         self._cases = Cases(1 << 15, _SOURCE)

@@ -14,7 +14,7 @@ GAPS = 16
 CALLS, REQUESTS, LOOKUPS, POOLED = range(4)
 """What beats: connections, requests within one, lookups, or a host's connections to several servers in turn."""
 _BEATS = GAPS + 1
-_BURST_SECONDS = 1.0  # flows closer than this are one beat
+_BURST_SECONDS, _LONGEST_BURST = 1.0, 10.0  # flows closer than the first are one beat, or in some the second
 _FIRST_LOOK, _LOOK_BEATS = 9, 4
 _FORGET_SECONDS = 7 * 86400.0
 _LEAST_FOR_POOL = 2
@@ -22,12 +22,12 @@ _LEAST_FOR_POOL = 2
 RHYTHM = case_of(
     ("times", "f8", _BEATS),  # oldest first
     *((name, "f4", _BEATS) for name in ("sent", "received")),
-    *((name, "f8") for name in ("first_ts", "look_ts", "steady_ts")),
+    *((name, "f8") for name in ("first_ts", "look_ts", "steady_ts", "last_ts")),
     ("server", "i8"),
     *((name, "i4") for name in ("beats", "look_beats", "steady_beats", "looks")),
     ("failures", "u4"),  # a bit for each of the latest beats, like the next
     ("switches", "u4"),  # to another destination
-    *((name, "f4") for name in ("period", "size", "belief")),
+    *((name, "f4") for name in ("period", "size", "belief", "burst")),
 )
 LOOK = np.dtype(
     [
@@ -54,7 +54,8 @@ def _add_beat(rhythm: Record, time: float, fact: Record) -> bool:
         at -= 1
     if at == 0:
         return False
-    if rhythm["beats"] and time - times[at - 1] < _BURST_SECONDS:
+    goes_on, rhythm["last_ts"] = 0 <= time - rhythm["last_ts"] < rhythm["burst"], time
+    if rhythm["beats"] and (goes_on or time - times[at - 1] < _BURST_SECONDS):
         rhythm["sent"][at - 1] += fact["sent"]
         rhythm["received"][at - 1] += fact["received"]
         return False
@@ -110,6 +111,13 @@ def _look(rhythm: Record, look: Record) -> None:
     period = rhythm["period"] = look["period"] = _middle(look["gaps"][GAPS - count :])
     rhythm["size"] = _middle(look["sent"][GAPS - count :])
     look["is_steady"] = is_steady(look["gaps"], period)
+    # A request and then its result, a moment apart, make every other gap tiny.
+    longer = max(look["gaps"][-1], look["gaps"][-2], look["gaps"][-3])
+    burst, tiny, long = min(longer / 5, _LONGEST_BURST), 0, 0
+    for gap in look["gaps"]:
+        tiny, long = tiny + (0 < gap < burst), long + (longer / 3 <= gap <= longer * 3)
+    if tiny * 3 >= count and long * 4 >= count and tiny + long >= count - 1:
+        rhythm["burst"] = max(rhythm["burst"], burst)
     if not look["is_steady"] or not rhythm["looks"]:
         rhythm["steady_ts"], rhythm["steady_beats"] = times[GAPS - count], rhythm["beats"] - count - 1
     look["seconds"], look["beats"] = times[-1] - rhythm["steady_ts"], rhythm["beats"] - rhythm["steady_beats"]
@@ -139,6 +147,7 @@ def follow(
         if tally.fresh[at]:
             rhythm["times"][:], rhythm["first_ts"], rhythm["server"] = -np.inf, time, fact["destination"]
             rhythm["beats"] = rhythm["looks"] = rhythm["failures"] = rhythm["switches"] = 0
+            rhythm["burst"] = _BURST_SECONDS
             rhythm["look_beats"], rhythm["look_ts"], rhythm["period"] = _FIRST_LOOK, 0, 0
         gap = abs(time - rhythm["times"][-1])
         is_beat = _add_beat(rhythm, time, fact)

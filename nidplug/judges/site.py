@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.addresses import is_group
+from nidplug.base.addresses import is_group, is_ipv4
 from nidplug.base.jit import kernel
 from nidplug.base.padded import Padded, unpadded
-from nidplug.base.sieve import Marks, Sieve, repeats
+from nidplug.base.sieve import Marks, Sieve, holds, repeats
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, find, mix
 from nidplug.events import ATTEMPT, LOOKUP, REQUEST
@@ -23,11 +23,12 @@ from nidplug.names.waiting import Waiting
 Inside = Callable[[NDArray[np.uint64], NDArray[np.int8]], NDArray[np.bool_]]
 
 _HOST = np.dtype([("segment", "u4"), ("places", "f4"), ("looked_up", "f4")])
-_DESTINATION = np.dtype([("first_ts", "f8"), ("hosts", "i4"), ("visits", "i4")])
-_SITE = np.dtype([("first_ts", "f8"), ("hosts", "i8")])
+_DESTINATION = np.dtype([("first_ts", "f8"), ("hosts", "i4", 2), ("visits", "i4")])
+_SITE = np.dtype([("first_ts", "f8"), ("hosts", "i4"), ("has_flows", "i4")])
 _RARE_HOSTS, _RARE_SHARE = 2, 0.03
 _LEAST_PLACES, _USUALLY = 3, 0.6  # so many of a host's destinations, of which this share came from lookups
 _WEB_PORT = 80
+_FLOW, _RELAY = 0, -1  # beside the kinds of events
 _MOST_SEGMENTS = 1 << 14
 
 Tables = tuple[Index, Records, Index, Records, Index, Marks, Records]
@@ -51,22 +52,31 @@ def _identify(flow: Record, name: Record, port: int, fact: Record) -> None:
 
 
 @kernel
-def _visit(tables: Tables, flow: Record, fact: Record, is_connection: bool) -> bool:
-    """Counts the source in among the destination's hosts. True if it is new there."""
+def _subnet(address: NDArray[np.uint64]) -> int:
+    return mix(address[0], address[1] >> np.uint64(8) if is_ipv4(address) else np.uint64(0))
+
+
+@kernel
+def _visit(tables: Tables, flow: Record, fact: Record, kind: int) -> bool:
+    """Counts the source in among the destination's hosts, unless it speaks for others. True if it is new there.
+
+    Those that look it up are counted apart, since a host may ask from one address and connect from another.
+    """
     _, _, index, destinations, pairs, _, site = tables
     row, is_new = claim(index, fact["destination"])
-    destination = destinations[row]
+    destination, source, way = destinations[row], _key(flow["src"]), int(kind == LOOKUP)
     if is_new:
-        destination["first_ts"], destination["hosts"], destination["visits"] = flow["ts"], 0, 0
-    is_first = claim(pairs, mix(_key(flow["src"]), fact["destination"]))[1]
-    destination["hosts"] += is_first or is_new
-    destination["visits"] += is_connection and destination["visits"] < 1 << 30
+        destination["first_ts"], destination["hosts"][:], destination["visits"] = flow["ts"], 0, 0
+    is_first = claim(pairs, mix(source + way, fact["destination"]))[1] or is_new
+    if is_first and find(pairs, mix(source, _RELAY)) < 0:
+        destination["hosts"][way] += 1
+    destination["visits"] += kind == _FLOW and not flow["interim"] and destination["visits"] < 1 << 30
     if not site[0]["first_ts"]:
         site[0]["first_ts"] = flow["ts"]
-    fact["is_tracked"], fact["hosts"], fact["visits"] = True, destination["hosts"], destination["visits"]
+    fact["hosts"] = max(destination["hosts"][0], destination["hosts"][way], 1)
+    fact["is_tracked"], fact["visits"], fact["site_hosts"] = True, destination["visits"], site[0]["hosts"]
     fact["age"], fact["site_age"] = flow["ts"] - destination["first_ts"], flow["ts"] - site[0]["first_ts"]
-    fact["site_hosts"] = site[0]["hosts"]
-    fact["is_rare"] = destination["hosts"] <= max(_RARE_HOSTS, _RARE_SHARE * site[0]["hosts"])
+    fact["is_rare"] = fact["hosts"] <= max(_RARE_HOSTS, _RARE_SHARE * site[0]["hosts"])
     return is_first
 
 
@@ -81,11 +91,15 @@ def _relay(pairs: Index, flow: Record, fact: Record, kind: int, to_relay: bool) 
 
 @kernel
 def _see_event(tables: Tables, event: Record, flow: Record, name: Record, fact: Record) -> None:
-    index, hosts, _, _, pairs, marks, _ = tables
-    # The other logs say neither who is inside nor in which VLAN, so its flows do.
-    row = find(index, _key(flow["src"]))
+    index, hosts, _, _, pairs, marks, site = tables
+    # The other logs say neither who is inside nor in which VLAN, so the flows do. Before any, a client is inside.
+    source = _key(flow["src"])
+    row = find(index, source)
     if row >= 0:
         fact["from_inside"], flow["segment"] = True, hosts[row]["segment"]
+    elif flow["local_orig"]:
+        is_first = not site[0]["has_flows"] and not fact["to_inside"]
+        fact["from_inside"] |= is_first or holds(marks, _subnet(flow["src"]))
     flow["local_orig"] = fact["from_inside"]
     # So that its connection counts once, however many events tell of it before its own row does.
     flow["interim"] = event["kind"] == ATTEMPT
@@ -96,13 +110,16 @@ def _see_event(tables: Tables, event: Record, flow: Record, name: Record, fact: 
     _identify(flow, name, port, fact)
     if not fact["from_inside"]:
         return
-    if event["kind"] == LOOKUP and flow["dst_port"] == DNS_PORT and fact["standing"] != NO_NAME:
+    is_lookup = event["kind"] == LOOKUP and flow["dst_port"] == DNS_PORT and fact["standing"] != NO_NAME
+    if (is_lookup or event["proxied"]) and fact["server"] != source:
+        claim(pairs, mix(fact["server"], _RELAY))
+    if is_lookup:
         fact["conversation"] = mix(fact["source"], fact["destination"])
-        if repeats(marks, fact["conversation"]) or find(pairs, mix(_key(flow["src"]), name["domain"])) >= 0:
-            _visit(tables, flow, fact, False)
+        if repeats(marks, fact["conversation"]) or find(pairs, mix(source + 1, fact["destination"])) >= 0:
+            _visit(tables, flow, fact, LOOKUP)
             _relay(pairs, flow, fact, LOOKUP, True)
     elif event["kind"] == REQUEST:
-        _visit(tables, flow, fact, False)
+        _visit(tables, flow, fact, REQUEST)
         _relay(pairs, flow, fact, REQUEST, event["proxied"])
 
 
@@ -117,6 +134,9 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
         fact["standing"] = NO_NAME  # within the site, a server is its address
     port = named["port"] if is_proxied else flow["dst_port"]
     _identify(flow, name, port, fact)
+    site[0]["has_flows"] = 1
+    if fact["from_inside"] or fact["to_inside"]:
+        repeats(marks, _subnet(flow["src"] if fact["from_inside"] else flow["dst"]))
     if not fact["from_inside"] or is_group(flow["dst"], flow["proto"] == UDP):
         return
     if fact["failed"] and not repeats(marks, fact["conversation"]):
@@ -135,7 +155,7 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
         if fact["is_direct"] and is_famous and fact["range"] < CDN:
             fact["unvouched"], fact["standing"] = True, NO_NAME
             _identify(flow, name, port, fact)
-    if _visit(tables, flow, fact, not flow["interim"]) and goes_out and named["by"]:
+    if _visit(tables, flow, fact, _FLOW) and goes_out and named["by"]:
         host["places"] += 1
         host["looked_up"] += named["looked_up"]
     if named["by"]:
@@ -237,6 +257,8 @@ class Site:
             *map(self._facts, (records, as_flows)),
         )
         event_facts["sent"], event_facts["received"] = as_flows["orig_bytes"], as_flows["resp_bytes"]
+        if len(events):  # whether it could be inside: --local-nets may rule that out
+            as_flows["local_orig"] = self._inside(as_flows["src"], np.ones(len(events), np.int8))
         known = np.zeros(1, NAMED) if named is None else named
         names = np.zeros(1, NAME) if named is None else self._names.describe(named["name"])
         hosts, destinations = self._hosts, self._destinations

@@ -32,8 +32,8 @@ def _count(
     for at, row in enumerate(rows):
         event = told[row]
         key, time = mix(facts[row]["source"], facts[row]["destination"]), event["flow"]["ts"]
-        # A server that redirects everything hides its misses. So does one that has moved, hence the half.
-        weight = 1.0 if event["code"] in _MISSES else 0.5 if event["code"] in _REDIRECTS else 0.0
+        # A server that redirects everything hides its misses. So does one that has moved, so it counts less.
+        weight = 1.0 if event["code"] in _MISSES else 1 / 3 if event["code"] in _REDIRECTS else 0.0
         if not weight:
             slot = find(index, key)
             if slot >= 0:

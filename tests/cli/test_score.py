@@ -12,11 +12,11 @@ from tests.support.logs import public_data, read, row, save, scan, tsv
 from tests.support.program import NIDPLUG, alerts_in, cli, zeek_rows
 
 
-def test_the_demo_shows_its_four_attacks():
+def test_the_demo_shows_its_six_attacks():
     result = cli("demo")
     assert result.exit_code == 0
     labels = sorted(line.split()[2] for line in result.stdout.splitlines()[1:])
-    assert labels == ["Brute_Force", "Command_And_Control", "Flood", "Scan"]
+    assert labels == ["Brute_Force", *["Command_And_Control"] * 3, "Flood", "Scan"]
 
 
 def test_onnx_runtime_keeps_no_device_id_to_report(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from nidplug.alerts.policy import Policy
 from nidplug.sensor import Sensor
 from nidplug_training.data.sites import read_batches
-from nidplug_training.simulation.quiet import beacon
+from nidplug_training.simulation.quiet import beacon, exchanges
 from tests.support.quiet import HOST, HOURS, browse, judged, new_logs
 
 KINDS = {
@@ -108,3 +108,35 @@ def test_a_proxy_is_not_blamed_for_its_client(scorer, tmp_path):
     truth = beacon(logs, HOST, 60, 0.2, proxy="10.1.0.8", start=logs.start + 5)
     beacon(logs, "10.1.0.8", 60, 0.2, name=truth.name, start=logs.start + 6)
     assert [alert.src for alert in judged(logs, scorer, tmp_path)[0]] == [HOST]
+
+
+def calls(logs, times, name="api.quiet-place.example"):
+    for time in times:
+        exchanges.tls(logs, logs.ends(logs.start + time, HOST, "198.51.100.7", 443), name, 600, 900, 0.2)
+
+
+@pytest.mark.parametrize("period", [45, 300, 900])
+def test_a_perfect_timer_with_one_size_alerts_in_time(period, scorer, tmp_path):
+    calls(logs := new_logs(hours=9), range(0, max(30 * period, 3 * 3600), period))
+    assert [alert.evidence["period_seconds"] for alert in judged(logs, scorer, tmp_path)[0]] == [period]
+
+
+@pytest.mark.parametrize("apart", [2, 5])
+def test_two_connections_at_each_beat_hide_no_beacon(apart, scorer, tmp_path):
+    calls(logs := new_logs(), [beat + second for beat in range(0, 3 * 3600, 120) for second in (0, apart)])
+    [alert], _ = judged(logs, scorer, tmp_path)
+    assert alert.flows == 180
+
+
+def test_resolvers_and_proxies_do_not_make_a_destination_common(scorer, tmp_path):
+    logs, proxy, resolvers = new_logs(), "10.1.0.8", ("10.1.0.2", "10.1.0.3")
+    truth = beacon(logs, HOST, 60, 0.2, proxy=proxy, start=logs.start + 5)
+    for number in range(100):
+        time, resolver = logs.start + 6 + 60 * number, resolvers[number % 2]
+        for asker, asked in ((proxy, resolver), (resolver, "198.51.100.53")):
+            exchanges.answer(
+                logs, logs.ends(time, asker, asked, 53), exchanges.Query(time, truth.name, []), 0.01
+            )
+        exchanges.tls(logs, logs.ends(time, proxy, "198.51.100.7", 443), truth.name, 600, 900, 0.2)
+    [alert], _ = judged(logs, scorer, tmp_path)
+    assert (alert.src, alert.evidence["sharing_hosts"]) == (HOST, 1)

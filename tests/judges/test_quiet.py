@@ -12,12 +12,14 @@ from nidplug.names.waiting import MOST_WAITING
 from nidplug.sensor import Sensor
 from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.sinks.files.eve import to_eve
+from nidplug.sinks.schemas.attack import TECHNIQUES
 from nidplug.sinks.schemas.ecs import to_ecs
 from nidplug.sinks.schemas.ocsf import to_ocsf
 from nidplug_training.data.sites import read_batches
 from nidplug_training.simulation import quiet
 from nidplug_training.simulation.quiet import exchanges
 from nidplug_training.simulation.quiet.lookalikes import LOOKALIKES
+from tests.support.logs import row, tsv
 from tests.support.program import cli
 from tests.support.quiet import HOST, OTHER, browse, cut_at_random, judged, new_logs
 
@@ -28,6 +30,7 @@ ATTACKS = {
     "one socket": (quiet.dns_tunnel, {"one_socket": True, "qtype": "NULL", "encoding": "base64"}),
     "random names": (quiet.generated_names, {"count": 40}),
     "names of words": (quiet.generated_names, {"family": "words"}),
+    "a quick tunnel": (quiet.dns_tunnel, {"gap": 2}),
     "pings": (quiet.icmp_tunnel, {}),
     "28 MB to port 8080": (quiet.upload, {"port": 8080, "over": "http"}),
     "an upload in parts": (quiet.upload, {"flows": 60, "over": "tls", "name": "drop.rare-box.example"}),
@@ -36,6 +39,7 @@ ATTACKS = {
         for service in ("ssh", "ftp", "basic", "form", "ntlm", "kerberos")
     },
     "slow spraying": (quiet.spraying, {"accounts": 15, "gap": 600}),
+    "spraying many": (quiet.spraying, {"accounts": 60, "gap": 1}),
     "a web scan": (quiet.web_scan, {}),
 }
 
@@ -49,6 +53,8 @@ def test_each_attack_is_one_alert_about_its_host(kind, scorer, tmp_path):
     assert (alert.label, alert.behaviour, alert.src) == (truth.label, truth.behaviour, HOST)
     assert alert.dst in truth.destinations
     assert set(alert.uids) & truth.uids
+    assert alert.technique in TECHNIQUES
+    assert alert.flows <= chosen.get("queries", 300)
 
 
 def test_no_look_alike_raises_an_alert(scorer, tmp_path):
@@ -120,8 +126,8 @@ def flows_named(logs, folder, scorer):
     named, sensor = {}, Sensor(scorer, Policy())
 
     def note(step):
-        for uid, row in zip(step.flows.uids.to_pylist(), step.flows.named, strict=True):
-            named[uid] = row["name"].tobytes().rstrip(b"\0").decode()
+        for uid, own in zip(step.flows.uids.to_pylist(), step.flows.named, strict=True):
+            named[uid] = own["name"].tobytes().rstrip(b"\0").decode()
 
     sensor.score_all(read_batches(logs.write(folder)), note)
     return named
@@ -176,3 +182,24 @@ def test_names_reach_each_schema_in_its_own_fields(scorer, tmp_path):
     assert (technique["id"], technique["subtechnique"]["id"]) == (["T1071"], ["T1071.004"])
     assert to_ocsf(asked)["evidences"][0]["query"] == {"hostname": "tunnel.example"}
     assert to_ocsf(called)["finding_info"]["attacks"][0]["sub_technique"]["uid"] == "T1071.001"
+
+
+def test_a_host_on_a_public_address_is_judged_before_its_first_flow_ends(scorer, tmp_path):
+    logs = new_logs()
+    logs.local_flag = lambda address: address.startswith("192.0.2.")
+    logs.resolver = lambda _: "192.0.2.53"
+    quiet.dns_tunnel(logs, "192.0.2.20", one_socket=True)
+    assert [alert.behaviour for alert in judged(logs, scorer, tmp_path)[0]] == ["dns_tunnel"]
+
+
+def test_json_logs_with_the_fewest_columns_are_enough(tmp_path):
+    rng = np.random.default_rng(0)
+    ends = {name: value for name, value in row(port=53).items() if name.startswith("id.")}
+    lookups = [
+        ends
+        | {"ts": row(n)["ts"], "uid": f"D{n}", "query": f"{rng.bytes(8).hex()}.biz", "rcode_name": "NXDOMAIN"}
+        for n in range(40)
+    ]
+    (tmp_path / "dns.log").write_text("".join(json.dumps(lookup) + "\n" for lookup in lookups))
+    (tmp_path / "conn.log").write_text(tsv([row()]))
+    assert "don't exist" in cli("score", tmp_path).stdout

@@ -45,7 +45,7 @@ def test_text_from_logs_stays_text(page):
     peers = (Peer("192.0.2.1", HOSTILE, None, 1),) * 2
     texts = {"label": HOSTILE, "sensor": HOSTILE, "name": HOSTILE, "reasons": (HOSTILE,), "uids": (HOSTILE,)}
     write_timeline(page, [alert(), alert(1, peers=peers, **texts)], 1)
-    assert page.read_text().count(INERT) == 7
+    assert page.read_text().count(INERT) == 8
     assert "default-src 'none'" in page.read_text()
 
 

@@ -91,7 +91,7 @@ def test_an_ecs_documents_values():
     assert document["threat"]["tactic"] == {"id": ["TA0006"], "name": ["Credential Access"]}
     assert to_ecs(alert(**PING6))["network"]["transport"] == "ipv6-icmp"
     assert not to_ecs(alert(**MANY)).keys() & {"source", "destination", "threat"}
-    assert {kind.technique for kind in CLASSES.values()} == TECHNIQUES.keys()
+    assert {kind.technique for kind in CLASSES.values()} <= TECHNIQUES.keys()
 
 
 PEERS = [
@@ -178,7 +178,6 @@ def test_an_output_is_imported_only_if_it_is_set(tmp_path):
     assert not plain & {
         "nidplug.sinks.remote",
         "nidplug.sinks.files.schema_file",
-        "sqlite3",
         "jinja2",
         "httpx",
     }

@@ -1,4 +1,4 @@
-"""alerts.jsonl: every state of every alert."""
+"""alerts.jsonl: every state of every alert. leads.jsonl has the same form."""
 
 import json
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ from nidplug.sinks.files.own_file import OwnFile
 
 
 class JsonLines:
-    def __init__(self, folder: Path, replace: bool) -> None:
-        self._file = OwnFile(folder / "alerts.jsonl", rb'\A\{"id": "[0-9a-f]{16}", "first_ts": ')
+    def __init__(self, folder: Path, replace: bool, name: str = "alerts.jsonl") -> None:
+        self._file = OwnFile(folder / name, rb'\A\{"id": "[0-9a-f]{16}", "first_ts": ')
         self._file.write("", replace)
+        self.path = self._file.path
 
     def write(self, alerts: Sequence[Alert]) -> None:
         self._file.write(

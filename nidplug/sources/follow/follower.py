@@ -75,7 +75,8 @@ class Follower:
                 yield held
             if time.monotonic() - log.feed.fed_at > _GRACE_SECONDS:
                 yield from self._let_go(identity)
-        if search:
+        # A side log that isn't open may still have the names of the flows that are read next.
+        if search or (self._beside and not self._open):
             yield from self._search()
 
     def _let_go(self, identity: str) -> Iterator[list[Flows]]:

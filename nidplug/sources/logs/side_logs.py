@@ -28,24 +28,26 @@ class SideLog:
 
 
 _HELLO = dict.fromkeys(("server_name", "ja3", "ja4"), _TEXT)
+_QUIC_MARKS = ("client_initial_dcid", "client_scid", "server_scid")
 SIDE_LOGS = {
     log.name: log
     for log in (
         SideLog(
             "dns",
-            ("qtype", "qtype_name", "rejected"),
-            {"query": _TEXT, "qtype": _NUMBER, "qtype_name": _WORD, "rcode": _NUMBER, "answers": _TEXT},
+            ("qtype", "qtype_name", "rejected", "query"),
+            {"query": _TEXT, "qtype": _NUMBER, "qtype_name": _WORD, "rcode": _NUMBER, "answers": _TEXT}
+            | {"rcode_name": _WORD},
             ("query",),
         ),
+        SideLog("quic", _QUIC_MARKS, _HELLO),
         SideLog(
             "ssl",
-            ("established", "ssl_history", "resumed"),
+            ("established", "ssl_history", "resumed", "server_name"),
             _HELLO | dict.fromkeys(("subject", "issuer", "validation_status"), _TEXT),
         ),
-        SideLog("quic", ("client_initial_dcid", "client_scid", "server_scid"), _HELLO),
         SideLog(
             "http",
-            ("request_body_len", "status_code"),
+            ("request_body_len", "status_code", "uri"),
             {
                 "method": _WORD,
                 **dict.fromkeys(("host", "uri", "user_agent", "username"), _TEXT),

@@ -18,6 +18,7 @@ _REFUSED_TICKET = (
     r"(?i)PREAUTH_FAILED|C_PRINCIPAL_UNKNOWN|CLIENT_(REVOKED|NOT_FOUND|NOTYET|LOCKED_OUT)|LOCKED OUT"
     r"|(KEY|NAME)_EXP|BAD_INTEGRITY"
 )
+_RCODES = ("NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED")
 
 
 def repeated(word: str, rows: int) -> pa.Array:
@@ -37,7 +38,9 @@ def _dns(row: Columns) -> Columns:
     return {
         "name": row["query"],
         "verb": pc.coalesce(row["qtype"].cast(pa.int64(), safe=False).cast(pa.string()), row["qtype_name"]),
-        "code": row["rcode"],
+        "code": pc.coalesce(
+            row["rcode"], pc.index_in(row["rcode_name"], strings(_RCODES)).cast(pa.float64())
+        ),
         "answers": with_commas(answers) if pa.types.is_list(answers.type) else answers,
     }
 

@@ -41,7 +41,7 @@ class _Dice:
 
 def _timer(d: _Dice, period: Numbers) -> Numbers:
     """A sleep, and the time that the call takes."""
-    return period + d.between(1e-3, 0.4) * d.noise(0.6)
+    return period + d.chance(0.85) * d.between(1e-5, 0.4) * d.noise(0.6)
 
 
 def _jittered(d: _Dice, period: Numbers, least: float) -> Numbers:
@@ -72,7 +72,7 @@ def _sizes(d: _Dice, usual: Numbers, varied: NDArray[np.bool_]) -> Numbers:
     padding = 1 + d.chance(0.5) * d.uniform(0, 0.55) * d.uniform(-1, 1, each=True)
     tasks = np.where(d.chance(d.chance(0.35) * 0.12, each=True), d.between(2, 300, each=True), 1)
     return usual * np.where(
-        varied, d.noise(d.uniform(0.6, 2)), padding * tasks * d.noise(d.between(1e-4, 0.03))
+        varied, d.noise(d.uniform(0.6, 2)), padding * tasks * d.noise(d.chance(0.5) * d.between(1e-4, 0.03))
     )
 
 
@@ -120,12 +120,12 @@ def _setting(d: _Dice, looks: Records, place: NDArray[np.int64], are_implants: b
 def _looks(d: _Dice, are_implants: bool) -> Records:
     looks, period = (
         np.zeros(d.count, LOOK),
-        np.where(d.chance(0.8), d.between(2, 1200), d.between(600, 20000)),
+        np.where(d.chance(0.8), d.between(1.6, 1200), d.between(600, 20000)),
     )
     if are_implants:
         place = d.pick({NAMED: 4, FORGED: 0.7, DIRECT: 2, BLIND: 2.5, INSIDE: 0.8, FAMILIAR: 0.15})
         # Within the site, only jitter tells an implant from the many programs that poll.
-        is_timed = d.chance(0.3) & (place != INSIDE)[:, None]
+        is_timed = d.chance(0.35) & (place != INSIDE)[:, None]
         gaps = np.where(is_timed, _timer(d, period), _jittered(d, period, 0.06))
         is_varied = d.chance(0.03)
     else:
@@ -146,8 +146,8 @@ def _looks(d: _Dice, are_implants: bool) -> Records:
     gaps = np.maximum(_disturbed(d, gaps), 1.0)
 
     least = np.where(looks["service"] == TLS, 300, 20)[:, None]
-    sent = _sizes(d, least * d.between(1, 30), is_varied)
-    received = _sizes(d, least * d.between(1, 100), is_varied)
+    sent = _sizes(d, least * d.between(0.5, 100), is_varied)
+    received = _sizes(d, least * d.between(0.5, 300), is_varied)
     is_flow = (looks["of"] == CALLS) | (looks["of"] == POOLED)
     # Nobody answers, or the tap shows one way only. A request often has no body, and a lookup never.
     is_dead, one_way = d.chance(0.05 if are_implants else 0.12) & is_flow[:, None], d.uniform()

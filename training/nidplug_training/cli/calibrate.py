@@ -46,9 +46,9 @@ def command(
     if staging.holds_model(target) and model is None:
         model = target  # not the built-in one, which would displace it
     loaded = Model.load(model)
-    policy, reading = Policy.of(settings, loaded.classes), Reading(loaded.needs_details)
+    policy, reading = Policy.of(settings, loaded.classes), Reading(loaded.needs_details, events=True)
     keep_for_reuse()
-    streams = [read_logs(logs, reading) for logs in by_sensor(find_logs(inputs)).values()]
+    streams = [read_logs(logs, reading) for logs in by_sensor(find_logs(inputs, events=True)).values()]
     rates = alert_rates(Scorer.of(loaded, settings), streams, policy)
     if not rates.days:
         raise InputError("the logs hold no flows")

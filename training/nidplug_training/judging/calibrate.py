@@ -11,10 +11,11 @@ from nidplug.alerts.finding import Findings
 from nidplug.alerts.incidents import Incidents
 from nidplug.alerts.policy import Policy
 from nidplug.counts import Counts
-from nidplug.detector import Detector, Step
+from nidplug.detector import Step
 from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 from nidplug.judges.scorer import Scorer
+from nidplug.sensor import new_detector
 
 THRESHOLDS = (
     0.5,
@@ -55,8 +56,10 @@ class _EachThreshold:
         self._incidents = {threshold: Incidents(policy, Counts()) for threshold in alerts}
 
     def add(self, findings: Findings) -> list[Alert]:
+        findings = findings.where(~findings.are_leads)
+        is_sure = np.array([kind.conclusive for kind in findings.kinds])[findings.codes]  # another judge's
         for threshold, incidents in self._incidents.items():
-            raised = incidents.add(findings.where(findings.scores >= threshold))
+            raised = incidents.add(findings.where(is_sure | (findings.scores >= threshold)))
             self._alerts[threshold] += sum(alert.is_new for alert in raised)
         return []
 
@@ -81,5 +84,7 @@ def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Poli
         active.update(np.unique(ends // _SLOT_SECONDS).tolist())
 
     for stream in streams:
-        Detector(scorer, _EachThreshold(policy, alerts)).run(stream, note_slots, threaded=True)
+        detector = new_detector(scorer, policy, _EachThreshold(policy, alerts))
+        detector.run(stream, note_slots, threaded=True)
+        detector.drain()
     return AlertRates(alerts, len(active) * _SLOT_SECONDS / 86400)
