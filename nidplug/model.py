@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-
 from nidplug import beacon_model
 from nidplug.base.files import sha256_of
+from nidplug.base.manifest import read_manifest, write_manifest
 from nidplug.beacon_model import BeaconModel
 from nidplug.errors import ModelError
 from nidplug.features import stream
@@ -78,25 +77,7 @@ class Model:
     @classmethod
     def load(cls, folder: str | Path | None = None) -> Self:
         """Read and verify a model folder; by default, the built-in one."""
-        folder = Path(folder or BUILT_IN)
-        manifest = folder / MANIFEST
-        try:
-            stored = json.loads(manifest.read_bytes())
-            if (version := stored.pop("format")) != FORMAT:
-                raise ModelError(
-                    f"{manifest}: format {version} needs a newer nidplug; this one reads {FORMAT}"
-                )
-            model = msgspec.convert(
-                stored | {"folder": folder}, cls, dec_hook=lambda kind, value: kind(value)
-            )
-            model._verify()
-        except OSError as error:
-            raise ModelError(
-                f"{folder} is no whole model folder: {error.filename}: {error.strerror}"
-            ) from error
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise ModelError(f"{manifest} is damaged: {type(error).__name__}: {error}") from error
-        return model
+        return read_manifest(Path(folder or BUILT_IN) / MANIFEST, cls, FORMAT, cls._verify)
 
     def _unknown_features(self) -> list[str]:
         """A data set's columns are checked against its rows, when there are some to score."""
@@ -130,8 +111,5 @@ class Model:
         """Write the manifest beside the network's files, which completes the folder."""
         names = (*FILES, *(name for name in _OPTIONAL if (self.folder / name).exists()))
         model = replace(self, files={name: sha256_of(self.folder / name) for name in names})
-        stored = {"format": FORMAT} | {key: value for key, value in asdict(model).items() if key != "folder"}
-        scratch = self.folder / f"{MANIFEST}.new"
-        scratch.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
-        scratch.replace(self.folder / MANIFEST)
+        write_manifest(self.folder / MANIFEST, model, FORMAT)
         return model

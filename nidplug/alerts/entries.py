@@ -46,7 +46,9 @@ def entries_of(
     entries["port"] = digest(records["dst_port"])
     entries["end"], entries["score"] = records["ts"] + durations, scores
     entries["sent"], entries["size"] = flow["orig_payload"], flow["orig_payload"] + flow["resp_payload"]
-    entries["failed"] = per_flow.failed(values)
+    entries["failed"] = per_flow.failed(values) & (
+        records["orig_pkts"] + records["resp_pkts"] > 0
+    )  # not events
     entries["to_login"] = flow["service_login"] + flow["port_login"] > 0
     entries["unidentified"] = (entries["size"] > 0) & (records["service"] == UNIDENTIFIED)
     entries["to_odd_port"] = flow["port_unusual"] + flow["port_ephemeral"] > 0

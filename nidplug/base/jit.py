@@ -23,13 +23,18 @@ if _BLAS not in sys.modules:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compile on first use and cache on disk. Kernels drop the GIL, so parsing overlaps scoring."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # With no writable cache folder at all, compiling at every start beats not starting.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return cast(F, compiled)
+
+
+def lean(function: F) -> F:
+    """A kernel that makes no array. It skips the reference counting of its arguments, which can outweigh its work."""
+    return kernel(function, _nrt=False)
 
 
 AHEAD = 12

@@ -3,19 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.memory import sparse_zeros
 from nidplug.base.stored import Snapshot, Stored
 
 Marks = NDArray[np.uint16]
 
 
-@kernel
+@lean
 def holds(marks: Marks, key: int) -> bool:
     return bool(marks[key >> 20 & len(marks) - 1] == key & 0xFFFF | 1)
 
 
-@kernel
+@lean
 def repeats(marks: Marks, key: int) -> bool:
     """Whether it holds the key, which it then does.
 

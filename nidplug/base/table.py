@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import inlined, kernel
+from nidplug.base.jit import inlined, lean
 from nidplug.base.memory import sparse_zeros
 from nidplug.base.slots import WAYS
 from nidplug.base.stored import Snapshot, Stored
@@ -21,7 +21,7 @@ _ROW_MASK, _MOST_CREDIT = (1 << _ROW_BITS) - 1, (1 << _CREDIT_BITS) - 1
 _TICK_SHIFT = _ROW_BITS + _CREDIT_BITS
 
 
-@kernel
+@lean
 def mix(one: Any, other: Any) -> int:
     """A non-zero key for two whole numbers."""
     mixed = np.uint64(one) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(other) + np.uint64(1)
@@ -35,7 +35,7 @@ def _set_of(index: Index, key: int) -> int:
     return (key >> 16) & (len(index) - 2)
 
 
-@kernel
+@lean
 def find(index: Index, key: int) -> int:
     """The key's row, or -1. It doesn't count as a use."""
     at = _set_of(index, key)
@@ -45,7 +45,7 @@ def find(index: Index, key: int) -> int:
     return -1
 
 
-@kernel
+@lean
 def claim(index: Index, key: int) -> tuple[int, bool]:
     """The key's row, and whether it is new there. A new key's row still holds what the last one left."""
     at, counters, way, weakest = _set_of(index, key), len(index) - 1, -1, 0
@@ -74,7 +74,7 @@ def claim(index: Index, key: int) -> tuple[int, bool]:
     return row - 1, is_new
 
 
-@kernel
+@lean
 def release(index: Index, key: int) -> None:
     """Forgets the key, so that its row is the next to be used."""
     at = _set_of(index, key)
@@ -84,7 +84,7 @@ def release(index: Index, key: int) -> None:
             index[at, 1, way] &= _ROW_MASK
 
 
-@kernel
+@lean
 def _claim_all(
     index: Index, keys: NDArray[np.int64], rows: NDArray[np.int32], fresh: NDArray[np.bool_]
 ) -> None:

@@ -96,7 +96,7 @@ def score_sensors(
     reading: Reading,
     progress: Callable[[int, int, int], None],
 ) -> tuple[list[Alert], list[Alert], Counts]:
-    """The alerts and the leads. `sensors` are names with their logs. With a `warm_up`, in seconds, those are cut by day."""
+    """The alerts and the leads of these named logs. With a `warm_up`, in seconds, they are cut by day."""
     with _connected(address) as client:
         if not (workers := len(client.nthreads())):
             log.warning("the scheduler has no workers yet: waiting for one")

@@ -11,8 +11,8 @@ from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.finding import Findings, Kind, Measure
 from nidplug.base.stored import Part
 from nidplug.events import REQUEST
-from nidplug.features.per_flow import APPLICATION, PORT_KIND, TO_LOGIN, UPKEEP, WEB_PORTS
-from nidplug.flows import DNS, HTTP, TCP, TLS, UDP, Records
+from nidplug.features.per_flow import APPLICATION, PORT_KIND, TO_LOGIN, UPKEEP, WEB
+from nidplug.flows import HTTP, TCP, TLS, UDP, Records
 from nidplug.judges import rhythms
 from nidplug.judges.activity import Activity, Seen
 from nidplug.judges.beat_features import jitter_of
@@ -41,6 +41,11 @@ class Reader(Protocol):
         """The probability that each is an implant's."""
 
 
+def _is_web(services: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = (services == HTTP) | (services == TLS)
+    return found
+
+
 def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) -> NDArray[np.uint8]:
     """Of steady looks."""
     fact, jitter = looks["fact"], jitter_of(looks)
@@ -52,7 +57,7 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
     )
 
     # An hour of polling a bare address is ordinary. A name that nobody knows, or one that is hidden, is not.
-    is_web = (looks["service"] == HTTP) | (looks["service"] == TLS)
+    is_web = _is_web(looks["service"])
     is_telling = (fact["standing"] == UNKNOWN) | (is_web & (fact["is_direct"] | (jitter > _TIMER_JITTER)))
     is_telling &= ~fact["to_inside"] & ~fact["unvouched"] & (looks["of"] <= REQUESTS)
     is_long = looks["seconds"] >= np.where(is_telling, _SOON_SECONDS, _LATE_SECONDS)
@@ -63,6 +68,7 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
         is_strange & (looks["seconds"] >= _LATE_SECONDS), threshold / 2, threshold
     )
     is_alert = is_believed & fact["is_rare"] & is_long & (looks["beats"] >= _ENOUGH_BEATS)
+    is_alert &= is_odd | ~fact["to_inside"]
     is_alert &= (looks["period"] <= _SLOWEST_SECONDS) & (fact["standing"] < KNOWN)
     return level_of(is_lead & (looks["seconds"] >= _LEAD_SECONDS), is_alert)
 
@@ -70,7 +76,7 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
 def _with_web_technique(findings: Findings) -> Findings:
     records, kinds = findings.flows.records, findings.kinds
     # A one-sided tap identifies no protocol.
-    is_web = np.isin(records["service"], (HTTP, TLS)) | np.isin(records["dst_port"], WEB_PORTS)
+    is_web = _is_web(records["service"]) | (PORT_KIND[records["dst_port"]] == WEB)
     web_kinds = [kind._replace(technique=_TECHNIQUES[REQUESTS]) for kind in kinds]
     return replace(findings, kinds=[*kinds, *web_kinds], codes=findings.codes + is_web * len(kinds))
 
@@ -92,9 +98,9 @@ class Beacons:
             return found
 
         records, facts = activity.flows.flows.records, activity.flows.facts
-        # Flows to a resolver say nothing of where their lookups went.
+        # Within the site, lookups, time checks and the like are periodic by design.
         is_call = ((records["proto"] == TCP) | (records["proto"] == UDP)) & ~records["interim"]
-        is_call &= unfamiliar(facts) & ~(facts["to_inside"] & (records["service"] == DNS))
+        is_call &= unfamiliar(facts) & ~(facts["to_inside"] & (PORT_KIND[facts["port"]] == UPKEEP))
         calls = Tally.of(is_call, 1)
         yield from self._judge(activity, activity.flows, CALLS, calls)
         rows = calls.rows[rhythms.may_pool(calls.counts[0])]

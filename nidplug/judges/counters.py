@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.table import mix
 from nidplug.flows import Record
 
@@ -12,7 +12,7 @@ SKETCH = ("i8", 8)
 _MOST_SKETCHED = 128
 
 
-@kernel
+@lean
 def fading(row: Record, time: float, half_life: float) -> float:
     """What the row's counts are to be multiplied by, for the time since its `last_ts`. Logs aren't quite in order."""
     passed = time - row["last_ts"]
@@ -21,7 +21,7 @@ def fading(row: Record, time: float, half_life: float) -> float:
     return float(0.5 ** (passed / half_life)) if passed > 0 else 1.0
 
 
-@kernel
+@lean
 def is_novel(sketch: NDArray[np.int64], key: int) -> bool:
     """Whether it is none of the last hundred or so. The last word counts them."""
     bit = (mix(key, 0) >> 8 & 0xFFFFFF) % (64 * (len(sketch) - 1))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.finding import Findings, Kind, Measure
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, find, mix
 from nidplug.events import LOOKUP
@@ -40,7 +40,7 @@ def lookups(activity: Activity) -> NDArray[np.bool_]:
     return found
 
 
-@kernel
+@lean
 def _carried(event: Record, stop: int) -> int:
     """The bytes in long labels before `stop`, or in middling ones if there are many."""
     long = middling = run = 0
@@ -53,7 +53,7 @@ def _carried(event: Record, stop: int) -> int:
     return int((middling if middling >= _MANY_BYTES else long) + max(event["name_bytes"] - NAME_BYTES, 0))
 
 
-@kernel
+@lean
 def _has_no_domain(event: Record) -> bool:
     """No top-level domain is this long: the client talks straight to the tunnel's server."""
     run = 0
@@ -64,7 +64,7 @@ def _has_no_domain(event: Record) -> bool:
     return run > 16
 
 
-@kernel
+@lean
 def _tunnels(
     index: Index,
     cases: Records,
@@ -135,7 +135,7 @@ class Tunnels:
         return self._cases.report(self.kind, activity, activity.events, tally, levels, scores, evidence)
 
 
-@kernel
+@lean
 def _runs(
     index: Index,
     cases: Records,

@@ -6,7 +6,7 @@ import numpy as np
 
 from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.finding import Findings, Kind, Measure
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, mix
 from nidplug.flows import ICMP, ICMP6, Records
@@ -15,16 +15,17 @@ from nidplug.judges.cases import Cases, Tally, case_of, level_of, score_of
 from nidplug.judges.counters import fading
 from nidplug.names.table import SERVICE, TRUSTED
 
-_ECHOES = (8, 0, 128, 129)
+_IS_ECHO = np.isin(np.arange(1 << 16), (8, 0, 128, 129))
 _USUAL_BYTES = (16.0, 76.0)  # two programs' pings may share a flow, and average to anything between
 _PADDING_BYTES, _LARGE_BYTES, _EXACT_BYTES = 20.0, 200.0, 2.0**24
 _MONITOR_RATE, _MONITOR_WEIGHT = 2.0, 0.125  # pings a second; slower or unanswered ones count less
+_SLOWEST_SECONDS = 2.0
 _ENOUGH_PACKETS, _ENOUGH_BYTES, _ENOUGH_BULK = 60, 4000, 500_000
 _HALF_LIFE, _FORGET_SECONDS = 6 * 3600.0, 7 * 86400.0
 _PAIR = case_of(("last_ts", "f8"), *((name, "f4") for name in ("size", "packets", "bytes", "bulk")))
 
 
-@kernel
+@lean
 def _count(
     index: Index,
     cases: Records,
@@ -52,6 +53,7 @@ def _count(
         is_odd = differs or varies or size != case["size"]
         is_brisk = asked > _MONITOR_RATE * flow["duration"] and not fact["failed"]
         bulk = (size >= _LARGE_BYTES) * fact["sent"] * (1 if is_brisk else _MONITOR_WEIGHT)
+        bulk *= flow["duration"] < (asked - 1) * _SLOWEST_SECONDS
         case["size"] = size
         counts[0, at] = case["packets"] = case["packets"] * kept + is_odd * (
             flow["orig_pkts"] + flow["resp_pkts"]
@@ -74,7 +76,7 @@ class IcmpTunnels:
         protos, types = records["proto"], records["src_port"]
         if not (is_icmp := (protos == ICMP) | (protos == ICMP6)).any():
             return ()
-        is_echo = is_icmp & np.isin(types, _ECHOES) & ~records["interim"] & (facts["standing"] != TRUSTED)
+        is_echo = is_icmp & _IS_ECHO[types] & ~records["interim"] & (facts["standing"] != TRUSTED)
         # Pings from outside are the internet's noise, unless they are answered.
         tally = Tally.of(is_echo & (facts["from_inside"] | ~facts["failed"]), 3)
         _count(self._cases.index, self._cases.rows, (records, facts), tally)

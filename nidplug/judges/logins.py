@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from nidplug.alerts.classes import BRUTE_FORCE
 from nidplug.alerts.finding import Findings, Kind, Measure
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, find, mix
 from nidplug.events import METHODS, REQUEST
@@ -27,7 +27,7 @@ _PAIR = case_of(
 _SOURCE = case_of(("last_ts", "f8"), ("seen", *SKETCH), ("accounts", "f4"), ("successes", "f4"))
 
 
-@kernel
+@lean
 def _is_on_timer(case: Record, time: float) -> bool:
     """A program with a stale password tries again at a fixed pace, and slowly."""
     gap = time - case["tried_at"]
@@ -38,7 +38,7 @@ def _is_on_timer(case: Record, time: float) -> bool:
     return bool(is_timed)
 
 
-@kernel
+@lean
 def _guesses(index: Index, cases: Records, told: Records, facts: Records, tally: Tally) -> None:
     rows, slots, fresh, counts = tally
     for at, row in enumerate(rows):
@@ -66,7 +66,7 @@ def _guesses(index: Index, cases: Records, told: Records, facts: Records, tally:
         counts[1, at] = case["others"] = case["others"] * kept
 
 
-@kernel
+@lean
 def _sprays(index: Index, cases: Records, told: Records, facts: Records, tally: Tally) -> None:
     rows, slots, fresh, counts = tally
     for at, row in enumerate(rows):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.table import Index, claim, mix
 from nidplug.flows import Record, Records
 from nidplug.judges.activity import FACT
@@ -16,6 +16,7 @@ CALLS, REQUESTS, LOOKUPS, POOLED = range(4)
 _BEATS = GAPS + 1
 _BURST_SECONDS, _LONGEST_BURST = 1.0, 10.0  # flows closer than the first are one beat, or in some the second
 _FIRST_LOOK, _LOOK_BEATS = 9, 4
+_FIRST_WAIT, _LONGEST_WAIT, _SETTLED_WAIT, _SETTLED_BEATS = 300.0, 1800.0, 4 * 3600.0, 40
 _FORGET_SECONDS = 7 * 86400.0
 _LEAST_FOR_POOL = 2
 
@@ -46,7 +47,7 @@ LOOK = np.dtype(
 )
 
 
-@kernel
+@lean
 def _add_beat(rhythm: Record, time: float, fact: Record) -> bool:
     """False if it is part of one that is there, or older than them all. Logs go by a flow's end, not its start."""
     times, at = rhythm["times"], _BEATS
@@ -73,7 +74,7 @@ def _add_beat(rhythm: Record, time: float, fact: Record) -> bool:
     return True
 
 
-@kernel
+@lean
 def _share(bits: int, count: int) -> float:
     ones = 0
     for bit in range(count):
@@ -81,7 +82,7 @@ def _share(bits: int, count: int) -> float:
     return ones / count
 
 
-@kernel
+@lean
 def _middle(values: NDArray[np.float32]) -> float:
     for value in values:
         below = same = 0
@@ -92,7 +93,7 @@ def _middle(values: NDArray[np.float32]) -> float:
     return 0.0
 
 
-@kernel
+@lean
 def is_steady(gaps: NDArray[np.float32], period: float) -> bool:
     """Whether most gaps are anywhere near the period. Few conversations pass, and only those go to the model."""
     near = count = 0
@@ -101,7 +102,7 @@ def is_steady(gaps: NDArray[np.float32], period: float) -> bool:
     return near >= 0.6 * count and period >= 1.5 * _BURST_SECONDS
 
 
-@kernel
+@lean
 def _look(rhythm: Record, look: Record) -> None:
     count, times = min(rhythm["beats"] - 1, GAPS), rhythm["times"]
     for at in range(GAPS):
@@ -123,13 +124,18 @@ def _look(rhythm: Record, look: Record) -> None:
     look["seconds"], look["beats"] = times[-1] - rhythm["steady_ts"], rhythm["beats"] - rhythm["steady_beats"]
     look["failed"], look["switched"] = _share(rhythm["failures"], count), _share(rhythm["switches"], count)
     look["is_first"] = not rhythm["looks"]
-    # Ever more seldom, so that a day of quick beats costs a few dozen looks.
+    # Ever more seldom, so that a day of quick beats costs about twenty looks.
     rhythm["looks"] += 1
     rhythm["look_beats"] = rhythm["beats"] + _LOOK_BEATS
-    rhythm["look_ts"] = times[-1] + min(max((times[-1] - rhythm["first_ts"]) / 10, 60), 3600)
+    longest = (
+        _SETTLED_WAIT
+        if rhythm["beats"] > _SETTLED_BEATS and look["seconds"] > _SETTLED_WAIT
+        else _LONGEST_WAIT
+    )
+    rhythm["look_ts"] = times[-1] + min((times[-1] - rhythm["first_ts"]) / 4, longest)
 
 
-@kernel
+@lean
 def follow(
     index: Index, rhythms: Records, records: Records, facts: Records, of: int, tally: Tally, looks: Records
 ) -> int:
@@ -148,7 +154,7 @@ def follow(
             rhythm["times"][:], rhythm["first_ts"], rhythm["server"] = -np.inf, time, fact["destination"]
             rhythm["beats"] = rhythm["looks"] = rhythm["failures"] = rhythm["switches"] = 0
             rhythm["burst"] = _BURST_SECONDS
-            rhythm["look_beats"], rhythm["look_ts"], rhythm["period"] = _FIRST_LOOK, 0, 0
+            rhythm["look_beats"], rhythm["look_ts"], rhythm["period"] = _FIRST_LOOK, time + _FIRST_WAIT, 0
         gap = abs(time - rhythm["times"][-1])
         is_beat = _add_beat(rhythm, time, fact)
         tally.counts[0, at] = rhythm["beats"] * is_beat
@@ -170,7 +176,7 @@ def may_pool(beats: NDArray[np.float32]) -> NDArray[np.bool_]:
     return beats >= _LEAST_FOR_POOL
 
 
-@kernel
+@lean
 def believe(rhythms: Records, slots: NDArray[np.int32], looks: Records, scores: NDArray[np.float32]) -> None:
     """Turns each look's score into the running mean of its conversation's, so that no one window decides."""
     for at, look in enumerate(looks):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.addresses import is_group, is_ipv4
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.padded import Padded, unpadded
 from nidplug.base.sieve import Marks, Sieve, holds, repeats
 from nidplug.base.stored import Part
@@ -22,11 +22,12 @@ from nidplug.names.waiting import Waiting
 
 Inside = Callable[[NDArray[np.uint64], NDArray[np.int8]], NDArray[np.bool_]]
 
-_HOST = np.dtype([("segment", "u4"), ("places", "f4"), ("looked_up", "f4")])
+_HOST = np.dtype([("segment", "u4"), ("places", "f4"), ("looked_up", "f4"), ("asks", "i4")])
 _DESTINATION = np.dtype([("first_ts", "f8"), ("hosts", "i4", 2), ("visits", "i4")])
 _SITE = np.dtype([("first_ts", "f8"), ("hosts", "i4"), ("has_flows", "i4")])
 _RARE_HOSTS, _RARE_SHARE = 2, 0.03
-_LEAST_PLACES, _USUALLY = 3, 0.6  # so many of a host's destinations, of which this share came from lookups
+_USUALLY = 0.6  # the share of a host's named destinations that came from lookups
+_PRIOR_PLACES = 2  # a host that asks at all starts with so many
 _WEB_PORT = 80
 _FLOW, _RELAY = 0, -1  # beside the kinds of events
 _MOST_SEGMENTS = 1 << 14
@@ -34,12 +35,12 @@ _MOST_SEGMENTS = 1 << 14
 Tables = tuple[Index, Records, Index, Records, Index, Marks, Records]
 
 
-@kernel
+@lean
 def _key(address: NDArray[np.uint64]) -> int:
     return mix(address[0], address[1])
 
 
-@kernel
+@lean
 def _identify(flow: Record, name: Record, port: int, fact: Record) -> None:
     fact["source"] = mix(_key(flow["src"]), flow["segment"])
     fact["server"] = _key(flow["dst"])
@@ -51,12 +52,12 @@ def _identify(flow: Record, name: Record, port: int, fact: Record) -> None:
         fact["standing"] = TRUSTED
 
 
-@kernel
+@lean
 def _subnet(address: NDArray[np.uint64]) -> int:
     return mix(address[0], address[1] >> np.uint64(8) if is_ipv4(address) else np.uint64(0))
 
 
-@kernel
+@lean
 def _visit(tables: Tables, flow: Record, fact: Record, kind: int) -> bool:
     """Counts the source in among the destination's hosts, unless it speaks for others. True if it is new there.
 
@@ -80,7 +81,7 @@ def _visit(tables: Tables, flow: Record, fact: Record, kind: int) -> bool:
     return is_first
 
 
-@kernel
+@lean
 def _relay(pairs: Index, flow: Record, fact: Record, kind: int, to_relay: bool) -> None:
     """A resolver or a proxy is known by the destinations that its clients have asked it for."""
     asked, source = mix(fact["destination"], kind), _key(flow["src"])
@@ -89,7 +90,7 @@ def _relay(pairs: Index, flow: Record, fact: Record, kind: int, to_relay: bool) 
     fact["is_relayed"] = find(pairs, mix(asked, source)) >= 0
 
 
-@kernel
+@lean
 def _see_event(tables: Tables, event: Record, flow: Record, name: Record, fact: Record) -> None:
     index, hosts, _, _, pairs, marks, site = tables
     # The other logs say neither who is inside nor in which VLAN, so the flows do. Before any, a client is inside.
@@ -114,6 +115,8 @@ def _see_event(tables: Tables, event: Record, flow: Record, name: Record, fact: 
     if (is_lookup or event["proxied"]) and fact["server"] != source:
         claim(pairs, mix(fact["server"], _RELAY))
     if is_lookup:
+        if row >= 0:
+            hosts[row]["asks"] = 1
         fact["conversation"] = mix(fact["source"], fact["destination"])
         if repeats(marks, fact["conversation"]) or find(pairs, mix(source + 1, fact["destination"])) >= 0:
             _visit(tables, flow, fact, LOOKUP)
@@ -123,7 +126,7 @@ def _see_event(tables: Tables, event: Record, flow: Record, name: Record, fact: 
         _relay(pairs, flow, fact, REQUEST, event["proxied"])
 
 
-@kernel
+@lean
 def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: Record) -> None:
     index, hosts, _, _, pairs, marks, site = tables
     is_proxied = named["by"] == BY_PROXY
@@ -145,12 +148,12 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
     row, is_new = claim(index, _key(flow["src"]))
     host = hosts[row]
     if is_new:
-        host["places"] = host["looked_up"] = 0
+        host["places"] = host["looked_up"] = host["asks"] = 0
         site[0]["hosts"] += 1
     host["segment"] = flow["segment"]
     goes_out = not (fact["to_inside"] or is_proxied)
-    if goes_out and not named["looked_up"] and host["places"] >= _LEAST_PLACES:
-        fact["is_direct"] = host["looked_up"] >= _USUALLY * host["places"]
+    if goes_out and not named["looked_up"] and (host["asks"] or host["looked_up"]):
+        fact["is_direct"] = host["looked_up"] + _PRIOR_PLACES >= _USUALLY * (host["places"] + _PRIOR_PLACES)
         is_famous = named["by"] > BY_LOOKUP and KNOWN <= fact["standing"] < TRUSTED
         if fact["is_direct"] and is_famous and fact["range"] < CDN:
             fact["unvouched"], fact["standing"] = True, NO_NAME
@@ -162,7 +165,7 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
         _relay(pairs, flow, fact, REQUEST, False)
 
 
-@kernel
+@lean
 def _see(
     tables: Tables,
     events: tuple[Records, Records, Records, Records],
@@ -182,7 +185,7 @@ def _see(
             _see_flow(tables, records[row], named[own], names[own], facts[row])
 
 
-@kernel
+@lean
 def _destinations(events: Records, asked: Records, out: Padded) -> None:
     for row, event in enumerate(events):
         if event["is_address"] and not event["proxied"]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nidplug.alerts.classes import EXFILTRATION
 from nidplug.alerts.finding import Findings, Kind, Measure
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, mix
 from nidplug.flows import Records
@@ -24,7 +24,7 @@ _UPLOAD = case_of(("last_ts", "f8"), ("sent", "f4"), ("received", "f4"), ("usual
 _HOST = np.dtype([("last_ts", "f8"), ("largest", "f4")], align=True)
 
 
-@kernel
+@lean
 def _count(
     tables: tuple[Index, Records, Index, Records],
     seen: tuple[Records, Records],

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from nidplug.alerts.classes import SCAN
 from nidplug.alerts.finding import Findings, Kind, Measure
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, find, mix
-from nidplug.events import REQUEST
+from nidplug.events import METHODS, REQUEST
 from nidplug.flows import Records
 from nidplug.judges.activity import Activity
 from nidplug.judges.cases import Cases, Tally, case_of, level_of, score_of
@@ -16,12 +16,13 @@ from nidplug.names.table import KNOWN
 
 _MISSES = (400, 403, 404, 405, 410, 501)
 _REDIRECTS = (301, 302, 307, 308)
+_ODD_METHODS = (METHODS.index("PUT"), METHODS.index("OTHER"))
 _ENOUGH_MISSES = 40
 _HALF_LIFE = 1800.0
-_PAIR = case_of(("last_ts", "f8"), ("seen", *SKETCH), ("misses", "f4"), ("hits", "f4"))
+_PAIR = case_of(("last_ts", "f8"), ("seen", *SKETCH), ("misses", "f4"), ("hits", "f4"), ("probes", "?"))
 
 
-@kernel
+@lean
 def _count(
     index: Index,
     cases: Records,
@@ -32,9 +33,8 @@ def _count(
     for at, row in enumerate(rows):
         event = told[row]
         key, time = mix(facts[row]["source"], facts[row]["destination"]), event["flow"]["ts"]
-        # A server that redirects everything hides its misses. So does one that has moved, so it counts less.
-        weight = 1.0 if event["code"] in _MISSES else 1 / 3 if event["code"] in _REDIRECTS else 0.0
-        if not weight:
+        is_miss = event["code"] in _MISSES
+        if not (is_miss or event["code"] in _REDIRECTS):
             slot = find(index, key)
             if slot >= 0:
                 cases[slot]["hits"] += 1
@@ -44,7 +44,10 @@ def _count(
         fresh[at] = is_new or abs(time - case["last_ts"]) > 4 * _HALF_LIFE
         kept = 0.0 if fresh[at] else fading(case, time, _HALF_LIFE)
         if fresh[at]:
-            case["last_ts"], case["seen"][:] = time, 0
+            case["last_ts"], case["seen"][:], case["probes"] = time, 0, False
+        # A server that redirects everything hides its misses. So does one that has moved, from a mere browser.
+        case["probes"] |= event["verb"] in _ODD_METHODS
+        weight = 1.0 if is_miss else 0.6 if case["probes"] else 0.25
         counts[0, at] = case["misses"] = case["misses"] * kept + weight * is_novel(
             case["seen"], event["path"]
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.padded import copy, digests, padded
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, find, mix, release
@@ -20,18 +20,18 @@ _WEB_PORT = 80
 Keys = NDArray[np.int64]
 
 
-@kernel
+@lean
 def _host(flow: Record) -> int:
     return mix(flow["src"][0], flow["src"][1])
 
 
-@kernel
+@lean
 def _connection(flow: Record, uid: int) -> int:
     """With fixed seeds, uids repeat between Zeek's runs."""
     return mix(uid, flow["src_port"] ^ flow["dst_port"])
 
 
-@kernel
+@lean
 def _note_lookup(index: Index, answers: Records, event: Record) -> None:
     host = _host(event["flow"])
     claim(index, mix(host, 0))  # its lookups are seen
@@ -44,7 +44,7 @@ def _note_lookup(index: Index, answers: Records, event: Record) -> None:
             copy(event["name"], answer["name"])
 
 
-@kernel
+@lean
 def _note_connection(index: Index, connections: Records, event: Record, uid: int) -> None:
     key = _connection(event["flow"], uid)
     row, is_new = find(index, key), False
@@ -68,7 +68,7 @@ def _note_connection(index: Index, connections: Records, event: Record, uid: int
     known["untrusted"] |= event["untrusted"]
 
 
-@kernel
+@lean
 def _look_up(index: Index, answers: Records, flow: Record, address: int, named: Record) -> None:
     row = find(index, mix(_ANYONE, address))
     if row < 0 or flow["ts"] - answers[row]["ts"] > _ANSWER_SECONDS:
@@ -83,7 +83,7 @@ def _look_up(index: Index, answers: Records, flow: Record, address: int, named: 
         named["by"] = BY_LOOKUP
 
 
-@kernel
+@lean
 def _join(
     tables: tuple[Index, Records, Index, Records],
     events: Records,

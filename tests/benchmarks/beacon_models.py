@@ -5,19 +5,21 @@ enough for an alert. Only the networks that may be learnt from can choose among 
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nidplug.judges.beacons import levels_of
-from nidplug.judges.beat_features import windows_of
+from nidplug.judges.beat_features import NAMES, windows_of
 from nidplug.judges.cases import ALERT
-from nidplug_training.beacons.fit import THRESHOLD, fit
+from nidplug_training.beacons.fit import THRESHOLD, fit, pairs
 from nidplug_training.beacons.real import IMPLANT, ORDINARY, joined_examples, thinned
 from nidplug_training.beacons.recipe import EPOCHS, SIMULATED, looks_at
 from nidplug_training.beacons.simulated import simulated_looks
 from nidplug_training.data.sites import read_sites
 from nidplug_training.fitting.epochs import predict
+from nidplug_training.fitting.trees import Trees
 from tests.benchmarks.sites import fold_of, table
 
 
@@ -64,7 +66,8 @@ def main(data):
     for fold in sorted({fold_of(site.network) for site in sites}):
         taught = [site for site in sites if site.learn and fold_of(site.network) != fold]
         examples = joined_examples([thinned(*some) for site in taught for some in looks[site.name]])
-        classifier = fit(examples, SIMULATED, EPOCHS)
+        trees = Trees(*pairs(examples, SIMULATED, 0, NAMES), np.ones(2), rounds=100)
+        classifier = replace(fit(examples, SIMULATED, EPOCHS), trees=trees, share=0.5)
         made_up, labels = simulated_looks(20_000, 99)
         for name, scores in candidates(classifier, made_up).items():
             simulated[name] = np.mean(scores[labels == IMPLANT] >= (0.9 if "RITA" in name else THRESHOLD))

@@ -15,10 +15,8 @@ from nidplug_training.beacons.real import Examples
 from nidplug_training.beacons.simulated import simulated_looks
 from nidplug_training.fitting.classifier import Classifier
 from nidplug_training.fitting.epochs import Pair, Schedule, run_epochs
-from nidplug_training.fitting.trees import Trees
 
 THRESHOLD = 0.8
-TREE_SHARE = 0.5
 _REAL_SHARE, _MOST_REPEATS = 0.15, 8
 _CHECKS = 32
 _SHAPE = GltConfig(
@@ -26,7 +24,7 @@ _SHAPE = GltConfig(
 )
 
 
-def _pairs(real: Examples, simulated: int, seed: int, features: tuple[str, ...]) -> tuple[Pair, Pair]:
+def pairs(real: Examples, simulated: int, seed: int, features: tuple[str, ...]) -> tuple[Pair, Pair]:
     """For training, with the real looks repeated to carry some weight; and simulated ones for validation."""
     looks, labels = simulated_looks(simulated, seed)
     repeats = int(np.clip(_REAL_SHARE * simulated // max(len(real[1]), 1), 1, _MOST_REPEATS))
@@ -39,13 +37,13 @@ def _pairs(real: Examples, simulated: int, seed: int, features: tuple[str, ...])
 def fit(
     real: Examples, simulated: int, epochs: int, seed: int = 0, base: BeaconModel | None = None
 ) -> Classifier:
-    """The GLT, afresh or from `base`, and trees on the summary of each window."""
-    train, validation = _pairs(real, simulated, seed, base.features if base else NAMES)
+    """The GLT, afresh or from `base`."""
+    train, validation = pairs(real, simulated, seed, base.features if base else NAMES)
     torch.manual_seed(seed)
     network = load_network(base.folder / WEIGHTS) if base else Glt(_SHAPE)
     schedule = Schedule(epochs, 1e-3 if base else 5e-3, seed, drops_pasts=False)
     losses = run_epochs(network, torch.nn.CrossEntropyLoss(), train, validation, schedule, "beacons")
-    return Classifier(network, losses, Trees(train, validation, np.ones(2), rounds=100), TREE_SHARE)
+    return Classifier(network, losses)
 
 
 def write(
