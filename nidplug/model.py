@@ -45,6 +45,8 @@ class Model:
     feature_set: str = stream.FEATURE_SET
     features: tuple[str, ...] = stream.NAMES
     files: dict[str, str] = field(default_factory=dict)
+    vetted: tuple[str, ...] = ()
+    """The classes whose flows must show the evidence that defines them. A site's own labels are taken as they are."""
 
     @property
     def name(self) -> str:

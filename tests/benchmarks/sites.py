@@ -12,6 +12,12 @@ from nidplug.sensor import Sensor
 from nidplug_training.data import sites
 
 FOUND, MISNAMED, FALSE, UNKNOWN = "found", "wrong class", "false", "unknown"
+# Networks leave training in three groups, each with some large ones. The last has all the others.
+FOLDS = (
+    ("office", "beacon-merlin", "ssh-server", "mirai", "trojan", "honeypot-4-1", "nmap", "web-browsing"),
+    ("iot-setups", "windows-desktop", "ctu-normal", "tunnel-dns", "torii", "sweep", "syn-flood"),
+    (),
+)
 
 
 @dataclass(frozen=True)
@@ -78,10 +84,9 @@ def read_batches(folder):
     return list(sites.read_batches(folder))
 
 
-def fold_of(network):
-    """Networks leave training in three groups, each with some of the large ones."""
-    folds = (("office", "beacon-merlin", "ssh-server"), ("iot-setups", "windows-desktop", "tunnel-dns"))
-    return next((number for number, fold in enumerate(folds) if network in fold), len(folds))
+def fold_of(name):
+    """Of a site's network, or of one of the recipe's captures."""
+    return next((number for number, fold in enumerate(FOLDS) if name.startswith(fold)), len(FOLDS) - 1)
 
 
 def table(*rows):

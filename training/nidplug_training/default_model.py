@@ -1,29 +1,32 @@
 """The recipe of the built-in model: python -m nidplug_training.default_model DATA OUT
 
-DATA holds the public captures that docs/model-card.md lists, under labelled/ and pcap-logs/.
+DATA holds the public captures that docs/model-card.md lists, under labelled/, pcap-logs/ and sites/.
 """
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from ipaddress import ip_network
 from pathlib import Path
 
 import numpy as np
 
-from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, FLOOD, SCAN
+from nidplug.alerts.classes import BRUTE_FORCE, CLASSES, CONTROL, FLOOD, SCAN
 from nidplug.alerts.rules import Rule
 from nidplug.cli import show_progress
 from nidplug.model import BENIGN
 from nidplug.sources.reading import Reading
 from nidplug_training.data.captures import UNLABELLED, Capture, read_captures
+from nidplug_training.data.sites import Site, read_sites
 from nidplug_training.retrain import retrain
 from nidplug_training.settings import Settings
 
 SCENES = 4000
-SETTINGS = Settings(epochs=8, most_examples=900_000, keeps_memory=False)
+SETTINGS = Settings(epochs=8, most_examples=900_000, keeps_memory=False, vetted=tuple(CLASSES))
 _CLASSES = (BENIGN, BRUTE_FORCE, CONTROL, FLOOD, SCAN)
 _MOST_OF_ONE_ATTACK = 400  # each is one tool on one day, and must not outweigh the simulated variety
 _INNOCENT_FLOWS = 4
+_IN_SOURCES = ("ubuntu-desktop", "windows-desktop")
 
 
 def _to(address: str, label: str | None) -> Rule:
@@ -74,11 +77,21 @@ def load(data: Path) -> list[Capture]:
         paths = list(data.glob(source.pattern))
         if len(paths) != 1:
             raise SystemExit(f"{data} must hold one file like {source.pattern}")
-        [capture] = read_captures(paths, Reading())
+        [capture] = read_captures(paths, Reading(details=True))
         labels = capture.codes((BENIGN,))
         for rule in reversed(source.rules):  # the first match wins
             labels[rule.matches(capture.records)] = _CLASSES.index(rule.label) if rule.label else UNLABELLED
         captures.append(Capture(name, capture.records, labels, _CLASSES))
+    return captures
+
+
+def ordinary_flows(sites: Iterable[Site]) -> list[Capture]:
+    """Of the networks that may be learnt from. Their attacks are quiet ones, which other judges find."""
+    captures = []
+    for site in (site for site in sites if site.learn and site.network not in _IN_SOURCES):
+        for capture in read_captures(site.captures, Reading(details=True)):
+            labels = np.where(site.labels(capture.records) == 0, 0, UNLABELLED).astype(np.int16)
+            captures.append(Capture(capture.name, capture.records, labels, _CLASSES))
     return captures
 
 
@@ -96,6 +109,6 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         raise SystemExit(__doc__)
     show_progress()
-    retrain(
-        [thinned(capture) for capture in load(Path(sys.argv[1]))], Path(sys.argv[2]), SETTINGS, scenes=SCENES
-    )
+    data = Path(sys.argv[1])
+    taught = [*map(thinned, load(data)), *ordinary_flows(read_sites(data))]
+    retrain(taught, Path(sys.argv[2]), SETTINGS, scenes=SCENES)

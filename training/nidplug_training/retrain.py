@@ -62,7 +62,7 @@ def _benign_flows(capture: Capture, part: int) -> Capture:
     return capture.select((capture.codes((BENIGN,)) == 0) & (split(capture) == part))
 
 
-def _backgrounds(captures: Sequence[Capture]) -> list[Records]:
+def backgrounds_of(captures: Sequence[Capture]) -> list[Records]:
     """Each capture's latest benign flows, for simulated scenes to play among.
 
     They come from the training part only, so that no held-out flow reaches a training window.
@@ -131,7 +131,7 @@ def retrain(
     _require_classes(captures, adapting=bool(scenes or base))
     # Never the scenes that the base model learnt from, or its held-out figures would flatter.
     seed = settings.seed + (int(base.name[-8:], 16) << 32 if base else 0)
-    simulated = list(simulate(scenes, seed, _backgrounds(captures))) if scenes else []
+    simulated = list(simulate(scenes, seed, backgrounds_of(captures))) if scenes else []
     with staging.work_folder(out) as work:
         trained = train_on_captures([*captures, *simulated], settings, base, work)
         if looks:

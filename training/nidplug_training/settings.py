@@ -27,6 +27,8 @@ class Settings:
     alpha: float = ALPHA
     trees: bool = False
     """Whether XGBoost votes beside a network whose paper has none."""
+    vetted: tuple[str, ...] = ()
+    """See `Model.vetted`."""
     false_positives: float | None = None
     """The share of a data set's benign validation rows that the threshold may flag."""
 
