@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from nidplug.alerts.finding import Findings, Listener, merged
 from nidplug.base.prefetch import prefetched
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
+from nidplug.features.distortions import Repeated, Repeats
 from nidplug.features.sets import InputStream
 from nidplug.features.stream import Features
 from nidplug.flows import Flows
@@ -28,8 +30,20 @@ _CPU_STEP, _GPU_STEP = 5000, 16384
 
 class Step(NamedTuple):
     flows: Flows
-    features: Features
+    """As they were read, each with its verdict."""
     verdicts: Verdicts
+    distinct: Flows
+    """Less the rows that repeat a flow, and with their names. The rest is of these."""
+    features: Features
+    distinct_verdicts: Verdicts
+
+
+class _Prepared(NamedTuple):
+    activity: Activity
+    flows: Flows | None = None
+    """None for a step of events alone."""
+    features: Features | None = None
+    repeated: Repeated | None = None
 
 
 class Detector:
@@ -38,14 +52,17 @@ class Detector:
     def __init__(
         self,
         scorer: Scorer,
+        site: Site,
         listener: Listener | None = None,
         counts: Counts | None = None,
         judges: Sequence[Judge] = (),
-        site: Site | None = None,
     ) -> None:
-        """`judges` sit beside the flow judge, and need the `site`. Without a listener there are only verdicts."""
+        """`judges` sit beside the flow judge. Without a listener there are only verdicts."""
         self.listener, self.counts, self._judges, self._site = listener, counts or Counts(), judges, site
-        self._features = InputStream(scorer.model.feature_set, scorer.model.features)
+        self._features, self._repeats = (
+            InputStream(scorer.model.feature_set, scorer.model.features),
+            Repeats(),
+        )
         self._flow_judge = FlowJudge(scorer, self.counts)
 
     @property
@@ -55,7 +72,7 @@ class Detector:
     def parts(self) -> dict[str, Part]:
         """Its memory, for a checkpoint."""
         others = {name: part for judge in self._judges for name, part in judge.parts().items()}
-        others |= self._site.parts() if self._site else {}
+        others |= {**self._site.parts(), "repeats": self._repeats}
         return {**self._features.parts(), **self._flow_judge.parts(), **others}
 
     def adopt(self, scorer: Scorer) -> None:
@@ -66,20 +83,24 @@ class Detector:
             if isinstance(judge, Beacons):
                 judge.reader = scorer.beats
 
-    def _prepared(self, batches: Iterable[Flows]) -> Iterator[tuple[Activity, Features | None]]:
-        """In steps. One of events alone has no features."""
+    def _prepared(self, batches: Iterable[Flows]) -> Iterator[_Prepared]:
         for flows in batches:
             if flows.events is not None:
-                if self._site and (activity := self._site.hold(flows)):
-                    yield activity, None
+                if activity := self._site.hold(
+                    replace(flows, events=self._repeats.distinct_events(flows.events))
+                ):
+                    yield _Prepared(activity)
                 continue
             size = _GPU_STEP if self.scorer.engine.on_gpu else _CPU_STEP
             # Evenly, since a short last step costs nearly as much.
             if not self.scorer.engine.on_gpu and len(flows) > size:
                 size = math.ceil(len(flows) / math.ceil(len(flows) / size))
             for step in flows.steps(size):
-                activity = self._site.see(step) if self._site else Activity.of_flows(step)
-                yield activity, self._features.extract(step.records, step.details)
+                repeated = self._repeats.among(step.records, self.counts)
+                own = step.take(np.flatnonzero(~repeated.repeats)) if repeated.repeats.any() else step
+                yield _Prepared(
+                    self._site.see(own), step, self._features.extract(own.records, own.details), repeated
+                )
 
     def _tell(self, activity: Activity, found: list[Findings]) -> list[Alert]:
         """`found` are the flow judge's."""
@@ -102,23 +123,29 @@ class Detector:
         """The listener's alerts. If `threaded`, reading and features run ahead, with the same results."""
         steps = prefetched(self._prepared(prefetched(batches, 1)), 3) if threaded else self._prepared(batches)
         alerts: list[Alert] = []
-        for activity, features in steps:
-            if features is None:
+        for activity, flows, features, repeated in steps:
+            if flows is None or features is None or repeated is None:
                 alerts += self._tell(activity, [])
                 continue
-            flows, verdicts = activity.flows.flows, self._flow_judge.verdicts(features, budget)
-            self.counts.flows += flows.finished
-            self.counts.evictions += features.evictions
-            if self.listener or self._judges:
-                alerts += self._tell(activity, self._flow_judge.findings(activity.flows, features, verdicts))
+            seen, verdicts = activity.flows, self._flow_judge.verdicts(features, budget)
+            found, cleared = self._flow_judge.vet(activity, features, verdicts)
+            alerts += self._tell(activity, found)
             if self.listener:
                 alerts += self.listener.advance(features.clock)
-            on_step(Step(flows, features, verdicts))
+            cleared &= activity.called[seen.places] == 0
+            verdicts = self._flow_judge.settle(verdicts, cleared, features.interim)
+            self.counts.flows += flows.finished
+            self.counts.evictions += features.evictions
+            self.counts.unplaced += int(
+                np.count_nonzero(~(seen.facts["from_inside"] | seen.facts["to_inside"]))
+            )
+            of_all = Verdicts(*self._repeats.spread(repeated, verdicts.scores, verdicts.classes))
+            on_step(Step(flows, of_all, seen.flows, features, verdicts))
         return alerts
 
     def drain(self) -> list[Alert]:
         """Judges the events that wait for the flows' clock, when no more flows are at hand."""
-        activity = self._site and self._site.drain()
+        activity = self._site.drain()
         return self._tell(activity, []) if activity else []
 
     def judge(self, batches: Iterable[Flows], threaded: bool = False) -> tuple[Verdicts, list[Alert]]:

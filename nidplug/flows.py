@@ -98,6 +98,7 @@ NAMED = np.dtype(
         ("log", "u1"),  # the kind of the event of its own connection, or 0
         ("looked_up", "?"),  # some lookup gave its address
         ("untrusted", "?"),
+        ("logged_in", "?"),
     ],
     align=True,
 )

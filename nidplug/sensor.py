@@ -9,7 +9,7 @@ import numpy as np
 
 from nidplug.alerts.alert import Alert, latest
 from nidplug.alerts.finding import Findings, Listener
-from nidplug.alerts.incidents import Incidents
+from nidplug.alerts.incidents import MOST_ENDED_LEADS, Incidents
 from nidplug.alerts.policy import Policy
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
@@ -18,6 +18,7 @@ from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 from nidplug.judges.beacons import Beacons
 from nidplug.judges.dns import GeneratedNames, Tunnels
+from nidplug.judges.floods import SpreadFloods
 from nidplug.judges.icmp import IcmpTunnels
 from nidplug.judges.judge import Judge
 from nidplug.judges.logins import Guessing, Spraying
@@ -28,7 +29,6 @@ from nidplug.judges.web import WebScans
 from nidplug.names.table import Names
 
 _MOST_IDS = 100_000
-_MOST_ENDED_LEADS = 100_000
 
 
 def new_detector(
@@ -41,24 +41,31 @@ def new_detector(
     """With every judge, and then `judges`. Where two speak of one flow, the later stands."""
     names = Names(policy.known_names)
     of_control = Tunnels(), GeneratedNames(names), IcmpTunnels(), Beacons(scorer.beats)
-    usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads()
-    return Detector(scorer, listener, counts, (*usual, *judges), Site(names, policy.inside))
+    usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads(), SpreadFloods()
+    return Detector(scorer, Site(names, policy.inside), listener, counts, (*usual, *judges))
+
+
+def flow_detector(scorer: Scorer, policy: Policy) -> Detector:
+    """For verdicts alone."""
+    return Detector(scorer, Site(Names(policy.known_names), policy.inside))
 
 
 class Leads(Incidents):
     """Incidents that lack the evidence for an alert. They interrupt nobody, and `updates` gives them all."""
 
-    def __init__(self, policy: Policy, sensor: str = "") -> None:
+    def __init__(self, policy: Policy, beside: Incidents, sensor: str = "") -> None:
+        """Those `beside` them may fall short of an alert too."""
         super().__init__(policy, Counts(), sensor, live=False)
+        self._beside = beside
         self.ended: list[Alert] = []
 
     def keep(self, ended: list[Alert]) -> None:
         self.ended += ended
-        del self.ended[:-_MOST_ENDED_LEADS]
+        del self.ended[:-MOST_ENDED_LEADS]
 
     def updates(self, now: float | None = None) -> list[Alert]:
         ended, self.ended = self.ended, []
-        return ended + super().updates(now)
+        return ended + super().updates(now) + self._beside.leads()
 
 
 class Desk(NamedTuple):
@@ -68,10 +75,10 @@ class Desk(NamedTuple):
     leads: Leads
 
     def add(self, findings: Findings) -> list[Alert]:
-        if findings.earlier is None:
-            return self.incidents.add(findings)
         are_leads, start = findings.are_leads, 0
-        became_sure = np.flatnonzero(~are_leads & (findings.earlier["flows"] > 0))
+        became_sure = np.flatnonzero(
+            findings.earlier is not None and ~are_leads & (findings.earlier["flows"] > 0)
+        )
         for stop in (*became_sure.tolist(), len(findings)):
             if len(rows := start + np.flatnonzero(are_leads[start:stop])):
                 self.leads.keep(self.leads.add(findings.take(rows)))
@@ -90,7 +97,8 @@ class Sensor:
     ) -> None:
         """Unless `live`, alerts come only in their last states."""
         self.name, self.counts = name, Counts()
-        self.incidents, self.leads = Incidents(policy, self.counts, name, live), Leads(policy, name)
+        self.incidents = Incidents(policy, self.counts, name, live)
+        self.leads = Leads(policy, self.incidents, name)
         self.detector = new_detector(scorer, policy, Desk(self.incidents, self.leads), self.counts, judges)
 
     def parts(self) -> dict[str, Part]:

@@ -29,6 +29,8 @@ class AttackClass:
     """It ranges over ports and hosts, so its peers are hosts and not conversations."""
     lasts: bool = False
     """It stays open across quiet days, keeps every peer, and tells of each new one."""
+    ally: str | None = None
+    """An alert of this class from the same host is a second, independent ground."""
     leaves_site: bool = False
     """Between the site's own hosts it is mostly ordinary, so see the next."""
     least_flows_within: int = 0
@@ -54,6 +56,7 @@ CLASSES = {
             outside_severity="low",
             category="Detection of a Network Scan",
             technique="T1046",
+            ally=CONTROL,
             spreads=True,
         ),
         AttackClass(
@@ -75,15 +78,17 @@ CLASSES = {
             outside_severity="medium",
             category="Attempted User Privilege Gain",
             technique="T1110",
+            ally=CONTROL,
         ),
         AttackClass(
             note=CONTROL,
             behaviour="beacon",
             least_flows=4,
-            inside_severity="critical",
+            inside_severity="high",
             outside_severity="high",
             category="Malware Command and Control Activity Detected",
             technique="T1071",
+            ally=EXFILTRATION,
             lasts=True,
             leaves_site=True,
             least_flows_within=30,
@@ -92,10 +97,11 @@ CLASSES = {
             note=EXFILTRATION,
             behaviour="upload",
             least_flows=1,
-            inside_severity="critical",
+            inside_severity="high",
             outside_severity="high",
             category="Large Scale Information Leak",
             technique="T1048",
+            ally=CONTROL,
             lasts=True,
             leaves_site=True,
         ),

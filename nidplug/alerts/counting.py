@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from nidplug.alerts import ledger
 from nidplug.alerts.classes import LASTING_SECONDS, QUIET_SECONDS
+from nidplug.alerts.finding import NEVER
 from nidplug.alerts.ledger import (
     DUE,
     INCIDENT_BYTES,
@@ -27,6 +28,9 @@ LATE_SECONDS = 6 * 3600.0
 NOTICE_SECONDS, NOTICE_BURST = 600.0, 5
 """An incident may tell of new peers so often, and this many times at once."""
 MOST_EVENTS = 3
+ALLIED = 1 << 7
+"""The ground of an incident whose host has an alert of another class."""
+_CRITICAL = 3
 _MOST_APART = 4  # open incidents of one class and host, in different stretches of time
 _MOST_STARTS, _MOST_LASTING_STARTS = 512, 8192  # a long story may come from logs that overlap
 _GAP_DIGITS, _SIZE_DIGITS = 7, 8  # right to 0.4% and 0.2%
@@ -327,10 +331,15 @@ def count_findings(
             lists.add_text(arena, peer["name"], names[1], names[0][row], names[0][row + 1])
         if ruling["rank"] > incident["rank"] or not incident["rank"]:
             incident["kind"], incident["rank"] = ruling["kind"], ruling["rank"]
-        incident["severity"] = max(incident["severity"], ruling["severity"])
+        incident["grounds"] |= ruling["ground"]
+        if ruling["ally"] and not incident["grounds"] & ALLIED:
+            ally = _find(incidents, index, ruling["ally"], flow, entry["last_ts"])[0]
+            incident["grounds"] |= ALLIED if ally >= 0 and incidents[ally]["alerted"] else 0
+        has_two = incident["grounds"] & incident["grounds"] - 1 > 0
+        incident["severity"] = max(incident["severity"], min(ruling["severity"] + has_two, _CRITICAL))
         numbers[row] = incident["number"]
 
-        is_enough = entry["is_enough"] and ruling["role"] != WITHIN
+        is_enough = entry["is_enough"] and ruling["role"] != WITHIN and ruling["least"] < NEVER
         incident["alerted"] |= goes_on or is_enough or incident["flows"] >= ruling["least"]
         is_server = (
             incident["lasts"] and incident["role"] == FROM and (is_enough or peer["flows"] >= ruling["least"])

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from ipaddress import ip_network
 from operator import attrgetter
 from typing import Any
 
 from nidplug.alerts.alert import Alert, Peer, Sample
-from nidplug.alerts.classes import SEVERITIES
+from nidplug.alerts.classes import SEVERITIES, class_named
 from nidplug.alerts.community_id import community_id
-from nidplug.alerts.evidence import as_object, evidence_of
+from nidplug.alerts.counting import ALLIED
+from nidplug.alerts.evidence import as_object, evidence_of, ranking_score
 from nidplug.alerts.finding import Kind
 from nidplug.alerts.ledger import Ledger
 from nidplug.alerts.policy import FROM, ROLES
@@ -60,6 +62,8 @@ def describe(
         uids[0], str(src), incident.src_port, str(dst), incident.dst_port, _transport(incident.proto)
     )
     host = sample.src if incident.role == FROM else sample.dst
+    if kind.is_wide:
+        host = str(ip_network((dst, 16 if dst.version == 4 else 48), strict=False))
     # Not from the uid, which Zeek draws afresh each time it reads a capture.
     identity = (
         f"{kind.label} {host} {sample.src} {sample.src_port} {sample.dst} {sample.dst_port} {incident.ts:.6f}"
@@ -71,13 +75,21 @@ def describe(
     # A judge's rhythm is of a few beats, of any peer. But it counts a burst as one, and knows the earlier flows.
     is_off = not 0.5 < seen.get("period_seconds", 0) / judged.get("period_seconds", 1) < 2
     seen = seen | judged if is_off and len(peers) == 1 else judged | seen
+    seen["grounds"] = max(incident.grounds.bit_count(), 1)
+    if kind.is_wide:
+        from_judge.insert(0, f"spread over {host}")
+    if incident.grounds & ALLIED:
+        from_judge.append(
+            f"the host also has an alert for {str(class_named(kind.label).ally).replace('_', ' ')}"
+        )
+    is_lead = kind.is_lead or not incident.alerted
     return Alert(
         id=hashlib.sha256(identity.encode()).hexdigest()[:16],
         first_ts=round(incident.first_ts, 6),
         last_ts=round(incident.last_ts, 6),
         label=kind.label,
-        score=round(incident.score_sum / incident.flows, 3),
-        severity=SEVERITIES[incident.severity],
+        score=ranking_score(incident.score_sum / incident.flows, seen, incident.severity, is_lead),
+        severity=SEVERITIES[0 if is_lead else incident.severity],
         src=sample.src if seen["sources"] == 1 else None,
         dst=peers[0].dst if has_host else None,
         dst_port=peers[0].dst_port if has_port else None,

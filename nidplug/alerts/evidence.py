@@ -1,5 +1,6 @@
 """The numbers that describe an incident. Each is of the incident's own flows."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -61,3 +62,12 @@ def evidence_of(incident: Any, peers: list[Any], leader: Any | None, arena: Aren
         "longest_seconds": round(incident.longest, 3),
     }
     return found | (_rhythm(leader, arena) if leader and not incident.spreads else {})
+
+
+def ranking_score(confidence: float, seen: Evidence, severity: int, is_lead: bool) -> float:
+    """Ranks incidents: alerts from 0.5 up, and leads below. A judge's confidence alone is nearly always high."""
+    amounts = (seen["flows"] / 5, seen["seconds"] / 600, seen["sent_bytes"] / 1e7)
+    amount = sum(min(math.log10(max(value, 1)) / 2.5, 1) for value in sorted(amounts)[-2:]) / 2
+    if is_lead:
+        return round(confidence * (0.15 + 0.34 * amount), 3)
+    return round(0.5 + confidence * (0.05 + 0.24 * amount + 0.07 * severity), 3)

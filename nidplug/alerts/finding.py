@@ -14,6 +14,10 @@ from nidplug.base.arrays import from_numpy, strings
 from nidplug.features.clocks import Clock
 from nidplug.flows import FLOW, Flows, Records
 
+NEVER = 32767
+"""As the `least` of a finding that can open no alert."""
+TIMING, LOOKUPS, FAILED_LOOKUPS, PINGS, VOLUME = (1 << bit for bit in range(5))
+
 
 class Kind(NamedTuple):
     """What a judge takes a flow for."""
@@ -26,12 +30,14 @@ class Kind(NamedTuple):
     technique: str | None = None
     conclusive: bool = False
     """One such finding is an alert. Of the others, a class needs several."""
-    severity: str | None = None
-    """From inside, in place of its class's."""
+    ground: int = TIMING
+    """The kind of evidence. Two in one incident raise its severity."""
     noun: str = "flow"
     """What each finding is."""
     rank: int = 1
     """Of the conclusive kinds in one incident, the highest names its behaviour."""
+    is_wide: bool = False
+    """It is about its target's network: the /16, or for IPv6 the /48."""
     is_lead: bool = False
     """It lacks the evidence for an alert."""
 
@@ -73,6 +79,8 @@ class Findings:
     """An EARLIER: the flows that it stands for, itself the first, from before the judge was sure. Else zeros."""
     outward: NDArray[np.bool_] | None = None
     """Whether it leaves the site even if its flow ends inside, at a proxy or a resolver."""
+    least: NDArray[np.int16] | None = None
+    """How many findings its incident needs for this one to open the alert, if more than its class asks."""
 
     @classmethod
     def of(cls, kind: Kind, flows: Flows, scores: NDArray[np.float32], **more: Any) -> Self:
@@ -142,6 +150,7 @@ def merged(parts: Sequence[Findings]) -> Findings:
         places := column("places", np.intp),
         earlier := column("earlier", EARLIER),
         column("outward", np.bool_),
+        column("least", np.int16),
     )
     is_own = earlier["flows"] == 0
     order = np.lexsort((is_own, places))

@@ -25,7 +25,7 @@ from nidplug.alerts.entries import entries_of
 from nidplug.alerts.finding import Findings, Kind
 from nidplug.alerts.ledger import DUE, TOLD, Ledger
 from nidplug.alerts.migration import from_version_1
-from nidplug.alerts.policy import Kinds, Policy
+from nidplug.alerts.policy import WITHIN, Kinds, Policy
 from nidplug.alerts.votes import Votes
 from nidplug.base.arrays import string_buffers, strings
 from nidplug.base.stored import Snapshot, Stored
@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 600.0
 _MOST_NEW_PEERS = 10  # in one notice
+MOST_ENDED_LEADS = 10_000
 _KEPT_SHARE = 0.85  # of the budget, after evicting
 _NO_NAMES = strings([])
 
@@ -62,6 +63,7 @@ class Incidents:
         self._measured: dict[int, dict[str, Sequence[Any]]] = {}
         """The judges' own evidence, by the incident's number."""
         self._swept, self._warn_at = -math.inf, 1
+        self._ended_leads: list[Alert] = []
 
     def add(self, findings: Findings) -> list[Alert]:
         """The alerts that these findings open, that they give a new server, and that they end."""
@@ -136,9 +138,33 @@ class Incidents:
         due = np.flatnonzero(alerted & rows["changed"] | milestones).tolist()
         return [self._tell(row, is_milestone=bool(milestones[row])) for row in due]
 
+    def leads(self) -> list[Alert]:
+        """The incidents that have changed, and have their class's flows but not its evidence."""
+        ended, self._ended_leads = self._ended_leads, []
+        return ended + self._short_of_alerts(np.flatnonzero(self._ledger.rows["is_open"]))
+
+    def _short_of_alerts(self, rows: NDArray[np.intp]) -> list[Alert]:
+        table = self._ledger.incidents
+        if not len(rows := rows[table["changed"][rows] & ~table["alerted"][rows]]):
+            return []
+        is_lead = table["flows"][rows] >= self._kinds.columns["least_flows"][table["kind"][rows]]
+        rows = rows[is_lead & (table["role"][rows] != WITHIN)]
+        table["changed"][rows] = False
+        return [self._describe(row, ()) for row in rows.tolist()]
+
+    def _describe(self, row: int, new_peers: Sequence[int], **flags: bool) -> Alert:
+        incident = self._ledger.incidents[row]
+        sensor = " ".join(filter(None, (self._sensor, self._segments.get(int(incident["segment"])))))
+        measured = self._measured.get(int(incident["number"]), {})
+        return describe(
+            self._ledger, row, self._kinds.all[incident["kind"]], sensor, measured, new_peers, **flags
+        )
+
     def _last(self, rows: Iterable[int]) -> list[Alert]:
         """The final states of those that have more to tell. Now no rate limit may hold a server back."""
-        table = self._ledger.incidents
+        table, rows = self._ledger.incidents, list(rows)
+        self._ended_leads += self._short_of_alerts(np.array(rows, np.intp))
+        del self._ended_leads[:-MOST_ENDED_LEADS]
         return [
             self._tell(row, MOST_PEERS, is_milestone=True)
             for row in rows
@@ -157,15 +183,9 @@ class Incidents:
                 incident["notices_until"] = (
                     max(incident["notices_until"], incident["last_ts"]) + NOTICE_SECONDS
                 )
-        alert = describe(
-            ledger,
-            row,
-            self._kinds.all[incident["kind"]],
-            " ".join(filter(None, (self._sensor, self._segments.get(int(incident["segment"]))))),
-            self._measured.get(int(incident["number"]), {}),
-            new_peers if incident["told"] else (),
-            is_milestone=is_milestone,
-            is_repeat=not (incident["changed"] or new_peers),
+        is_repeat = not (incident["changed"] or new_peers)
+        alert = self._describe(
+            row, new_peers if incident["told"] else (), is_milestone=is_milestone, is_repeat=is_repeat
         )
         incident["told"], incident["changed"] = True, False
         if alert.is_news:

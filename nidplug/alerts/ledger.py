@@ -53,6 +53,7 @@ INCIDENT = np.dtype(
         ("has_news", "?"),  # it has changed since a SIEM last heard of it
         ("any_segment", "?"),  # it is from a checkpoint without segments, and takes its next flow's
         ("rank", "u1"),  # of its kind; 0 unless that is conclusive
+        ("grounds", "u1"),  # a bit for each kind of evidence
     ],
     align=True,
 )

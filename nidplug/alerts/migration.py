@@ -5,7 +5,7 @@ import numpy as np
 from nidplug.alerts.classes import EXFILTRATION
 from nidplug.alerts.counting import MOST_EVENTS, count_findings
 from nidplug.alerts.entries import entries_of
-from nidplug.alerts.finding import Kind
+from nidplug.alerts.finding import NEVER, Kind
 from nidplug.alerts.ledger import SPARE_WORDS, TOLD, Ledger
 from nidplug.alerts.news import note_news
 from nidplug.alerts.policy import AGAINST, FROM, RULING, WITHIN, Kinds, incident_keys
@@ -19,7 +19,6 @@ from nidplug.flows import FLOW, Record, Records
 _PEAK_OF = {"ports": 0, "hosts": 1, "sources": 2}
 _MANY = {"ports": "many_ports", "hosts": "many_dst", "sources": "many_src"}
 _JUDGE = "glt"  # which model it was wasn't kept; the next finding says
-_NEVER = np.iinfo(np.int16).max
 
 
 def _votes(stored: Stored, kinds: Kinds) -> Votes:
@@ -55,7 +54,7 @@ def _add(ledger: Ledger, kinds: Kinds, old: Record) -> None:
     kind, count = int(old["label"]), int(old["flows"])
     ruling["role"] = WITHIN if old["within"] else AGAINST if old["by_victim"] else FROM
     ruling["key"] = incident_keys(columns["label"][[kind]], ruling["role"], flows)
-    ruling["kind"], ruling["least"] = kind, _NEVER
+    ruling["kind"], ruling["least"] = kind, NEVER
     ruling["spreads"], ruling["lasts"] = columns["spreads"][kind], columns["lasts"][kind]
     if not old["within"]:
         ruling["severity"] = columns["inside_severity" if old["from_inside"] else "outside_severity"][kind]

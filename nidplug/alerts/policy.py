@@ -12,7 +12,7 @@ from nidplug.alerts.allowlist import allowed, read_allowlist
 from nidplug.alerts.classes import SEVERITIES, class_named
 from nidplug.alerts.finding import Findings, Kind
 from nidplug.alerts.rules import Rule
-from nidplug.base.addresses import Network, within
+from nidplug.base.addresses import Network, networks_of, within
 from nidplug.base.slots import digest
 from nidplug.counts import Counts
 from nidplug.errors import InputError
@@ -35,6 +35,7 @@ RULING = np.dtype(
     [
         ("key", "i8"),  # of its incident: the class, the role and the host
         ("rival", "i8"),  # the key of the class that its conversation had before, or 0
+        ("ally", "i8"),  # the key of the incident that would be a second ground, or 0
         ("kind", "i4"),
         ("least", "i2"),  # findings that make an alert; 0 if this one doesn't count
         ("role", "u1"),
@@ -42,6 +43,7 @@ RULING = np.dtype(
         ("spreads", "?"),
         ("lasts", "?"),
         ("rank", "u1"),
+        ("ground", "u1"),
     ],
     align=True,
 )
@@ -57,14 +59,21 @@ class Kinds:
         """By kind: the fields of its class, its label's number, and whether it is conclusive."""
         self.numbers(kinds)
 
+    def _ally_of(self, kind: Kind) -> int:
+        ally = class_named(kind.label).ally
+        return self.labels.index(ally) if ally in self.labels and not kind.is_lead else -1
+
     def numbers(self, kinds: Sequence[Kind]) -> NDArray[np.int64]:
         if new := [kind for kind in dict.fromkeys(kinds) if kind not in self.all]:
             self.all += new
             self.labels = list(dict.fromkeys(kind.label for kind in self.all))
             rows = [
                 vars(class_named(kind.label))
-                | {"label": self.labels.index(kind.label), "conclusive": kind.conclusive, "rank": kind.rank}
-                | ({"inside_severity": kind.severity} if kind.severity else {})
+                | {
+                    name: getattr(kind, name)
+                    for name in ("conclusive", "rank", "ground", "is_wide", "is_lead")
+                }
+                | {"label": self.labels.index(kind.label), "ally": self._ally_of(kind)}
                 for kind in self.all
             ]
             self.columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -129,6 +138,12 @@ class Policy:
             numbers,
             roles,
         )
+        if (is_wide := by_kind["is_wide"][numbers]).any():
+            networks = digest(labels, *networks_of(records["dst"]).T)
+            rulings["key"] = np.where(is_wide, networks, rulings["key"])
+        allies = by_kind["ally"][numbers]
+        if (has_ally := (allies >= 0) & from_inside & (roles == FROM)).any():
+            rulings["ally"] = np.where(has_ally, incident_keys(allies, roles, records), 0)
         if (former >= 0).any():
             rivals = incident_keys(by_kind["label"][former], roles_as(former), records)
             rulings["rival"] = np.where(former >= 0, rivals, 0)
@@ -137,11 +152,17 @@ class Policy:
             from_inside, by_kind["inside_severity"][numbers], by_kind["outside_severity"][numbers]
         )
         severities -= by_kind["leaves_site"][numbers] & to_inside
-        rulings["severity"] = np.where(roles == WITHIN, 0, severities)
+        is_minor = (roles == WITHIN) | by_kind["is_lead"][numbers]
+        rulings["severity"], rulings["ground"] = (
+            severities * ~is_minor,
+            by_kind["ground"][numbers] * ~is_minor,
+        )
         rulings["rank"] = by_kind["rank"][numbers] * is_sure
 
         least_within = np.where(from_inside, by_kind["least_flows_within"][numbers], 0)
         least = np.where(roles == WITHIN, least_within, by_kind["least_flows"][numbers])
+        if findings.least is not None:
+            least = np.where(least > 0, np.maximum(least, findings.least), 0)
         least[is_sure] = 1
         excused = allowed(self.allowlist, records, labels, kinds.labels, findings.names)
         counts.allowed += int(np.count_nonzero(excused))

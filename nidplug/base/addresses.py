@@ -96,6 +96,22 @@ def is_group(pair: NDArray[np.uint64], may_broadcast: bool) -> bool:
     return bool(high >> 56 & 255 == 255)
 
 
+@inlined
+def network_half(pair: NDArray[np.uint64], half: int) -> np.uint64:
+    """Of the address's /16, or for IPv6 its /48."""
+    if is_ipv4(pair):
+        return pair[half] & ~np.uint64(0xFFFF) if half else np.uint64(0)
+    return np.uint64(0) if half else pair[half] & ~np.uint64(0xFFFF)
+
+
+@kernel
+def networks_of(pairs: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    found = np.empty((len(pairs), 2), np.uint64)
+    for row in range(len(pairs)):
+        found[row, 0], found[row, 1] = network_half(pairs[row], 0), network_half(pairs[row], 1)
+    return found
+
+
 def to_pair(address: IPv4Address | IPv6Address) -> NDArray[np.uint64]:
     value = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
     return np.array(divmod(value, 1 << 64), np.uint64)

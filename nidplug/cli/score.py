@@ -76,6 +76,10 @@ def _summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) ->
         log.info(f"{kept:,} flagged flows were uploads to, or outside knocks on, local hosts: no alert")
     if allowed := counts.allowed:
         log.info(f"{allowed:,} flagged flows are on the allowlist")
+    if counts.cleared:
+        log.info(f"{counts.cleared:,} more looked like attacks, but lacked the evidence")
+    for distortion in counts.distortions.values():
+        log.warning(distortion)
     if counts.evicted:
         log.warning(counts.evicted)
     if reading.repeated:

@@ -100,7 +100,8 @@ def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
 
 
 def score_first(part: Part, job: Job, sensor: str) -> Progress:
-    desk = Desk(Incidents(job.policy, Counts(), sensor, live=False), Leads(job.policy, sensor))
+    incidents = Incidents(job.policy, Counts(), sensor, live=False)
+    desk = Desk(incidents, Leads(job.policy, incidents, sensor))
     return desk, [_judge(part, job, desk)]
 
 

@@ -1,7 +1,7 @@
 """What the judges of quiet attacks are shown: flows and events, each with what the site knows of it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from nidplug.alerts.classes import number_of
 from nidplug.alerts.finding import Findings
 from nidplug.base.padded import Padded
-from nidplug.events import EVENT
 from nidplug.flows import Flows, Records
-from nidplug.names.table import NAME
 
 FACT = np.dtype(
     [
@@ -29,6 +27,7 @@ FACT = np.dtype(
         ("from_inside", "?"),
         ("to_inside", "?"),  # a proxy or resolver doesn't count: it leads out
         ("failed", "?"),
+        ("half_seen", "?"),
         ("is_tracked", "?"),  # from inside, to one host, and answered or tried before. Else the counts are 0
         ("is_rare", "?"),  # few of the site's hosts go there
         ("is_relayed", "?"),  # a proxy or resolver that speaks for a client who is seen too
@@ -60,12 +59,6 @@ class Activity(NamedTuple):
     """The NAME of each event's whole name."""
     called: NDArray[np.int8]
     """By place: the number of the class that an earlier judge has called it, or 0. See `classes.number_of`."""
-
-    @classmethod
-    def of_flows(cls, flows: Flows) -> Self:
-        """With no facts, which only the flow judge can do without."""
-        seen = Seen(flows, np.zeros(0, FACT), np.zeros((len(flows), 0), np.uint8), np.arange(len(flows)))
-        return cls(seen, seen, np.zeros(0, EVENT), np.zeros(0, NAME), np.zeros(len(flows), np.int8))
 
     def note(self, findings: Findings) -> None:
         if findings.places is not None:

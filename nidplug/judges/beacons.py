@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.alerts import finding
 from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.finding import Findings, Kind, Measure
 from nidplug.base.stored import Part
@@ -148,9 +149,8 @@ class Beacons:
             "steady_beats": Measure(measures[2], ""),
             "sharing_hosts": Measure(measures[3], ""),
         }
-        kind = Kind(
-            scorer.name, CONTROL, "beacon", _TECHNIQUES.get(of, "T1071"), True, "high", _NOUNS.get(of, "flow")
-        )
+        technique, ground = _TECHNIQUES.get(of, "T1071"), finding.LOOKUPS if of == LOOKUPS else finding.TIMING
+        kind = Kind(scorer.name, CONTROL, "beacon", technique, True, ground, _NOUNS.get(of, "flow"))
         told = tally.counts[0] > 0 if of == POOLED else None
         found = cases.report(kind, activity, seen, tally, levels, scores, evidence, yields=True, only=told)
         return found if of in _TECHNIQUES else list(map(_with_web_technique, found))

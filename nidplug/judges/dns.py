@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import CONTROL
-from nidplug.alerts.finding import Findings, Kind, Measure
+from nidplug.alerts.finding import FAILED_LOOKUPS, LOOKUPS, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, find, mix
@@ -100,7 +100,7 @@ class Tunnels:
     """A host asks for ever new, long names of one domain, and doesn't connect to what it is told."""
 
     kind = Kind(
-        "dns", CONTROL, "dns_tunnel", "T1071.004", conclusive=True, severity="high", noun="lookup", rank=3
+        "dns", CONTROL, "dns_tunnel", "T1071.004", conclusive=True, ground=LOOKUPS, noun="lookup", rank=3
     )
 
     def __init__(self) -> None:
@@ -176,7 +176,7 @@ class GeneratedNames:
         "generated_names",
         "T1568.002",
         conclusive=True,
-        severity="high",
+        ground=FAILED_LOOKUPS,
         noun="failed lookup",
         rank=2,
     )

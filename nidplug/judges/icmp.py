@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from nidplug.alerts.classes import CONTROL
-from nidplug.alerts.finding import Findings, Kind, Measure
+from nidplug.alerts.finding import PINGS, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, mix
@@ -63,7 +63,7 @@ def _count(
 
 
 class IcmpTunnels:
-    kind = Kind("icmp", CONTROL, "icmp_tunnel", "T1095", conclusive=True, severity="high")
+    kind = Kind("icmp", CONTROL, "icmp_tunnel", "T1095", conclusive=True, ground=PINGS)
 
     def __init__(self) -> None:
         self._cases = Cases(1 << 14, _PAIR)

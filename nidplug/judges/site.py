@@ -14,6 +14,7 @@ from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, find, mix
 from nidplug.events import ATTEMPT, LOOKUP, REQUEST
 from nidplug.features import per_flow
+from nidplug.features.distortions import is_half_seen
 from nidplug.flows import BY_LOOKUP, BY_PROXY, NAMED, UDP, Flows, Record, Records
 from nidplug.judges.activity import FACT, Activity, Seen
 from nidplug.names.join import DNS_PORT, Join
@@ -181,7 +182,10 @@ def _see(
         if row < len(records):
             own = min(row, len(named) - 1)
             facts[row]["sent"], facts[row]["received"] = per_flow.payloads(records[row])
-            facts[row]["failed"] = per_flow.has_failed(records[row])
+            facts[row]["failed"], facts[row]["half_seen"] = (
+                per_flow.has_failed(records[row]),
+                is_half_seen(records[row]),
+            )
             _see_flow(tables, records[row], named[own], names[own], facts[row])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from nidplug.alerts.classes import EXFILTRATION
-from nidplug.alerts.finding import Findings, Kind, Measure
+from nidplug.alerts.finding import VOLUME, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, mix
@@ -13,6 +13,7 @@ from nidplug.flows import Records
 from nidplug.judges.activity import Activity
 from nidplug.judges.cases import Cases, Tally, case_of, level_of, score_of
 from nidplug.judges.counters import fading
+from nidplug.judges.vetting import FTP_DATA_PORT
 from nidplug.names.table import CDN, KNOWN, NO_NAME, TRUSTED
 
 _ENOUGH_BYTES, _ENOUGH_TO_KNOWN = 15e6, 100e6
@@ -57,7 +58,7 @@ def _count(
 
 
 class Uploads:
-    kind = Kind("uploads", EXFILTRATION, "upload", "T1048", conclusive=True, severity="high")
+    kind = Kind("uploads", EXFILTRATION, "upload", "T1048", conclusive=True, ground=VOLUME)
 
     def __init__(self) -> None:
         self._cases, self._hosts = Cases(1 << 16, _UPLOAD), Table(1 << 17, _HOST)
@@ -71,6 +72,7 @@ class Uploads:
         wanted &= (
             facts["from_inside"] & ~facts["to_inside"] & ~facts["is_relayed"] & (facts["standing"] != TRUSTED)
         )
+        wanted &= flows.records["src_port"] != FTP_DATA_PORT
         if not len((tally := Tally.of(wanted, 3)).rows):
             return ()
         tables = self._cases.index, self._cases.rows, self._hosts.index, self._hosts.rows

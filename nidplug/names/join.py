@@ -8,7 +8,7 @@ from nidplug.base.jit import lean
 from nidplug.base.padded import copy, digests, padded
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, find, mix, release
-from nidplug.events import HANDSHAKE, LOOKUP, REQUEST, UID_BYTES, address_digests
+from nidplug.events import LOOKUP, REQUEST, UID_BYTES, address_digests
 from nidplug.flows import BY_HANDSHAKE, BY_LOOKUP, BY_PROXY, BY_REQUEST, NAME_BYTES, NAMED, Record, Records
 
 DNS_PORT = 53
@@ -53,7 +53,7 @@ def _note_connection(index: Index, connections: Records, event: Record, uid: int
     known = connections[row]
     if is_new:
         known["name"][:] = known["agent"][:] = known["fingerprint"][:] = 0
-        known["by"], known["untrusted"], known["port"] = 0, False, 0
+        known["by"], known["untrusted"], known["logged_in"], known["port"] = 0, False, False, 0
         known["log"] = event["kind"]
     by = BY_PROXY if event["proxied"] else BY_REQUEST if event["kind"] == REQUEST else BY_HANDSHAKE
     # An address is no name, unless a proxy was asked for it.
@@ -66,6 +66,7 @@ def _note_connection(index: Index, connections: Records, event: Record, uid: int
     if not known["fingerprint"][0]:
         copy(event["fingerprint"], known["fingerprint"])
     known["untrusted"] |= event["untrusted"]
+    known["logged_in"] |= event["succeeded"] and not event["failures"]
 
 
 @lean
@@ -101,7 +102,7 @@ def _join(
             event, told = events[at], at + 1
             if event["kind"] == LOOKUP and event["flow"]["dst_port"] == DNS_PORT:
                 _note_lookup(lookups, answers, event)
-            elif event["kind"] in (HANDSHAKE, REQUEST):
+            elif event["kind"] != LOOKUP:
                 _note_connection(open_index, connections, event, event_uids[at])
         if row < len(records):
             flow, key = records[row], _connection(records[row], uids[row])

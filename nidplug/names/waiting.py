@@ -42,7 +42,7 @@ class Waiting:
 
     def before(self, records: Records) -> tuple[Records, NDArray[np.intp]]:
         """The events up to the end of these flows, and for each flow how many of them come before it."""
-        if not self._batches:
+        if not (self._batches and len(records)):
             return np.zeros(0, EVENT), np.zeros(len(records), np.intp)
         ends = np.maximum.accumulate(records["ts"] + records["duration"]) + _SLACK_SECONDS
         events = self.until(ends[-1])

@@ -75,7 +75,7 @@ class Sensors:
 
         def on_step(step: Step) -> None:
             if self.drift:
-                self.drift.add(step.features.inputs, step.verdicts)
+                self.drift.add(step.features.inputs, step.distinct_verdicts)
             if not replayed:
                 self._write_scores(step)
             if sensor in self._to_history:

@@ -126,7 +126,7 @@ def flows_named(logs, folder, scorer):
     named, sensor = {}, Sensor(scorer, Policy())
 
     def note(step):
-        for uid, own in zip(step.flows.uids.to_pylist(), step.flows.named, strict=True):
+        for uid, own in zip(step.distinct.uids.to_pylist(), step.distinct.named, strict=True):
             named[uid] = own["name"].tobytes().rstrip(b"\0").decode()
 
     sensor.score_all(read_batches(logs.write(folder)), note)

@@ -17,4 +17,4 @@ def keep(sensor: Sensor, key: str, checkpoint: Checkpoint, history: Store | None
     recorder = Recorder(key, sensor.name)
     checkpoint.keep(key, lambda: sensor.parts() | {"history": recorder})
     history.follow(recorder)
-    return lambda step: history.add(recorder, step.flows, step.features)
+    return lambda step: history.add(recorder, step.distinct, step.features)

@@ -10,15 +10,16 @@ from typing import BinaryIO, cast
 
 import click
 
+from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import read_rules
 from nidplug.base.files import replacing, require_replaceable
 from nidplug.base.prefetch import prefetched
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, PATH, with_settings
-from nidplug.detector import Detector
 from nidplug.errors import InputError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
+from nidplug.sensor import flow_detector
 from nidplug.settings import Settings
 from nidplug.sinks.files.conn_log import ConnLog
 from nidplug.sinks.files.zeek_tsv import MARK
@@ -90,7 +91,7 @@ def command(
     labeller = Labeller(
         [marked[name] for name in false_ids],
         [marked[name] for name in true_ids],
-        Detector(Scorer.of(Model.load(settings.model), settings)) if marked else None,
+        flow_detector(Scorer.of(Model.load(settings.model), settings), Policy()) if marked else None,
         listed,
         SuricataAlerts(suricata, reading),
         rest.title(),

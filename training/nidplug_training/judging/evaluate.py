@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from nidplug.alerts.policy import Policy
 from nidplug.datasets.rows import Rows
 from nidplug.datasets.scoring import judge_rows
-from nidplug.detector import Detector
 from nidplug.errors import InputError
 from nidplug.judges.scorer import Scorer
+from nidplug.sensor import flow_detector
 from nidplug_training.data.captures import UNLABELLED, Capture, count_classes, merge_classes
 from nidplug_training.judging.metrics import confusion, measure
 
@@ -22,7 +23,7 @@ def evaluate(scorer: Scorer, captures: Sequence[Capture]) -> dict[str, Any]:
     classes = merge_classes(scorer.model.classes, found)
     matrix = np.zeros((len(classes), len(classes)), np.int64)
     for capture in captures:
-        detector, truth = Detector(scorer), capture.codes(classes)
+        detector, truth = flow_detector(scorer, Policy()), capture.codes(classes)
         called = detector.judge(capture.flows(), threaded=True)[0].classes
         matrix += confusion(truth[truth != UNLABELLED], called[truth != UNLABELLED], len(classes))
     return measure(matrix, classes)

@@ -1,0 +1,200 @@
+"""Asks of each flagged flow the evidence that defines its class. Odd is not bad: every network polls and retries."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, EXFILTRATION, FLOOD, SCAN
+from nidplug.alerts.finding import NEVER
+from nidplug.base.jit import lean
+from nidplug.base.stored import Part
+from nidplug.base.table import Index, Table, claim
+from nidplug.features.stream import ROW, Features
+from nidplug.flows import BY_LOOKUP, OTHER_SERVICE, Records
+from nidplug.judges.activity import Seen
+from nidplug.judges.counters import fading
+from nidplug.names.table import CDN, HOSTING, KNOWN, NO_NAME, SERVICE, TRUSTED
+
+Mask = NDArray[np.bool_]
+_INTERACTIVE_PORTS = np.isin(np.arange(1 << 16), (21, 22, 23, 3389, 5900))
+_TIME_PORTS = np.isin(np.arange(1 << 16), (13, 37, 123))
+FTP_DATA_PORT = 20
+_TIMER_JITTER, _STEADY_JITTER, _ALIKE_SIZES = 3, 45, 25  # in about percent
+_FLOOD_PACKETS, _FLOOD_RATE = 1e5, 5000.0  # in one flow, and a second. Video is slower
+_BURST_HALF_LIFE = 3.47  # as the features' burst
+_TARGET = np.dtype([("last_ts", "f8"), ("burst", "f4")], align=True)
+
+
+class Flagged:
+    """Some flows of one class. Indexing gives a feature of theirs."""
+
+    def __init__(self, seen: Seen, features: Features, rows: NDArray[np.intp]) -> None:
+        self.rows, self._values = rows, features.values
+        self.records, self.facts = seen.flows.records.take(rows), seen.facts.take(rows)
+        self._named = seen.flows.named
+
+    def __getitem__(self, name: str) -> NDArray[np.float32]:
+        found: NDArray[np.float32] = self._values[ROW[name]].take(self.rows)
+        return found
+
+    def named(self, field: str) -> NDArray[Any]:
+        return np.zeros(len(self.rows), np.uint8) if self._named is None else self._named[field][self.rows]
+
+    @property
+    def to_odd_port(self) -> Mask:
+        return self["port_unusual"] + self["port_ephemeral"] > 0
+
+
+class Ruling(NamedTuple):
+    against: Mapping[str, Mask]
+    """What shows that a flow is not of its class, in words."""
+    least: NDArray[Any]
+    """How many flagged flows it would take for this one to open an alert; NEVER if it can't."""
+
+
+def _scan(flagged: Flagged) -> Ruling:
+    """Probes, of many ports or many hosts."""
+    f, facts = flagged, flagged.facts
+    is_sweep, is_udp = f["pair_novel"] < 3, f["udp"] > 0
+    is_talk = (f["orig_payload"] > 0) & (f["sweep_novel_failed"] < 0.75 * f["sweep_novel"])
+    is_scattered = (f["sweep_novel"] * 2 < f["source_novel"]) & (
+        f["source_novel_failed"] < 0.9 * f["source_novel"]
+    )
+    keeps_port = is_udp & (f.records["src_port"] == f.records["dst_port"]) & (f["orig_payload"] > 0)
+    against = {
+        "it is no request": (f["icmp"] > f["icmp_request"]) | (f["to_group"] > 0),
+        "it is a server's reply": (f["from_service_port"] > 0)
+        & f.to_odd_port
+        & (is_udp | (f["partial"] > 0)),
+        "its host had looked the address up": is_sweep & (f.named("by") >= BY_LOOKUP),
+        "it is one of many peers, and others answer": is_sweep
+        & (
+            (f.to_odd_port & ~facts["to_inside"] & (is_talk | is_scattered))
+            | (keeps_port & (f["orig_pkts"] >= 3))
+        ),
+    }
+    # A client that is cut off tries many sites, but not their neighbours.
+    is_cut_off = (
+        (f["port_web"] + f["port_upkeep"] > 0) & ~facts["to_inside"] & (f["sweep_repeat_share"] < 0.7)
+    )
+    least = np.where(is_sweep, np.where(is_cut_off, 100, 20), 8)
+    return Ruling(against, np.where(f["channel_flows"] <= 1, least, NEVER))
+
+
+def _guessing(flagged: Flagged) -> Ruling:
+    """Completed attempts at a login service."""
+    f = flagged
+    against = {
+        "it is to no login service": f["service_login"] + f["port_login"] == 0,
+        "hardly any attempt is completed": (f["channel_novel_share"] > 0.9) & (f["channel_flows"] > 2),
+        "the login succeeded": (f.named("logged_in") > 0) | (f["orig_payload"] + f["resp_payload"] > 100_000),
+    }
+    is_completed = (f["orig_payload"] > 0) & (f["resp_payload"] > 0)
+    is_on_timer = (f["channel_jitter"] < _TIMER_JITTER) & (f["channel_period_ms"] > 8000)
+    # Programs log in to file, mail and database servers all day, but not as quickly.
+    is_interactive = _INTERACTIVE_PORTS[f.records["dst_port"]] | (f["port_login"] == 0)
+    least = np.where(is_interactive, 15, np.where(f["sweep_period_ms"] < 5000, 40, NEVER))
+    return Ruling(against, np.where(is_completed & ~is_on_timer, least, NEVER))
+
+
+def _control(flagged: Flagged) -> Ruling:
+    """A rare outside server, and a rhythm, a run of retries or a long session."""
+    f, facts = flagged, flagged.facts
+    against = {
+        "it stays within the site": facts["to_inside"] | (f["to_group"] > 0),
+        "its destination is well known": (facts["standing"] >= KNOWN) | (facts["range"] == SERVICE),
+        "many hosts go there": facts["is_tracked"] & ~facts["is_rare"],
+        "it asks for a name or the time": (f["service_dns"] > 0) | _TIME_PORTS[f.records["dst_port"]],
+    }
+    is_steady = (f["channel_jitter"] < _STEADY_JITTER) & (f["channel_size_spread"] < _ALIKE_SIZES)
+    is_retry = (f["channel_failed_share"] > 0.5) & ~facts["half_seen"]
+    is_web = (f["port_web"] > 0) & (f["service_http"] + f["service_tls"] > 0)
+    # Vendors rent their devices' servers too, and give them odd ports. What is slower waits for the beacon judge.
+    is_rented = (facts["range"] >= HOSTING) & ~facts["is_direct"]
+    is_quick = is_steady & (f["channel_period_ms"] < 6000)
+    is_session = (f["duration_ms"] >= 1.5e6) & (facts["range"] != CDN) & ~is_web
+    is_session &= ~is_rented | (f.records["service"] == OTHER_SERVICE)
+    least = np.select(
+        [is_session, is_web, is_retry, is_steady],
+        [1, np.where(is_quick, 40, NEVER), np.where(f.to_odd_port, 20, NEVER), np.where(is_rented, 30, 8)],
+        np.where(is_rented, NEVER, 40),
+    )
+    return Ruling(against, least)
+
+
+def _upload(flagged: Flagged) -> Ruling:
+    """The judge of uploads has the evidence, wherever it is known who is inside."""
+    f, facts = flagged, flagged.facts
+    is_unplaced = ~facts["from_inside"] & ~facts["to_inside"]
+    against = {
+        "it stays within the site": facts["to_inside"],
+        "it is FTP's data": f.records["src_port"] == FTP_DATA_PORT,
+        "little was sent": f["orig_payload"] < np.maximum(1e7, 4 * f["resp_payload"]),
+    }
+    return Ruling(against, np.where(is_unplaced & (facts["standing"] == NO_NAME), 1, NEVER))
+
+
+@lean
+def _bursts(
+    index: Index,
+    targets: Records,
+    keys: NDArray[np.int64],
+    ends: NDArray[np.float64],
+    out: NDArray[np.float32],
+) -> None:
+    for at, key in enumerate(keys):
+        row, is_new = claim(index, key)
+        target = targets[row]
+        if is_new:
+            target["last_ts"], target["burst"] = ends[at], 0
+        if target["last_ts"] < ends[at]:  # a flow that is logged late counts as of now
+            target["burst"] *= fading(target, ends[at], _BURST_HALF_LIFE)
+        elif target["last_ts"] - ends[at] > 3600:
+            target["last_ts"] = ends[at]
+        out[at] = target["burst"] = target["burst"] + 1
+
+
+class Vetting:
+    def __init__(self) -> None:
+        self._targets = Table(1 << 14, _TARGET)
+        self._rules: dict[str, Callable[[Flagged], Ruling]] = {
+            SCAN: _scan,
+            BRUTE_FORCE: _guessing,
+            CONTROL: _control,
+            EXFILTRATION: _upload,
+        }
+
+    def parts(self) -> Mapping[str, Part]:
+        return {"flooded": self._targets}
+
+    def _flood(self, flagged: Flagged) -> Ruling:
+        """A rate far above what the target gets otherwise."""
+        f, facts, bursts = flagged, flagged.facts, np.empty(len(flagged.rows), np.float32)
+        ends = f.records["ts"] + f.records["duration"]
+        _bursts(self._targets.index, self._targets.rows, facts["server"].copy(), ends, bursts)
+        is_torrent = (f["orig_pkts"] >= _FLOOD_PACKETS) & (
+            f["orig_pkts"] * 1000 >= _FLOOD_RATE * f["duration_ms"]
+        )
+        of_many = f["target_burst"] > 5 * f["pair_burst"]
+        is_crowd = facts["from_inside"] & of_many & (facts["is_tracked"] | (bursts < 2500))
+        against = {
+            "it is to a group": f["to_group"] > 0,
+            "it is a stream, and no faster than video": (f["duration_ms"] > 5000)
+            & (bursts < 10)
+            & ~is_torrent,
+            "it is one of the site's many clients": is_crowd & ~is_torrent,
+            "most of the target's traffic is ordinary": (bursts * 2 < f["target_burst"]) & ~is_torrent,
+        }
+        return Ruling(against, np.where(is_torrent, 1, np.where(bursts >= 25, 50, NEVER)))
+
+    def rule_on(self, label: str, flagged: Flagged) -> Ruling:
+        """For one of the built-in classes."""
+        against, least = self._flood(flagged) if label == FLOOD else self._rules[label](flagged)
+        facts = flagged.facts
+        if label in (SCAN, BRUTE_FORCE):
+            against = {**against, "the sensor saw only one direction of it": facts["half_seen"]}
+        if label in (CONTROL, EXFILTRATION):
+            against = {**against, "the site trusts its destination": facts["standing"] == TRUSTED}
+        return Ruling(against, least)
