@@ -326,7 +326,12 @@ def count_findings(
         incident = incidents[at]
         peer = peers[_take_peer(incident, peers, use, flow, entry["name"])]
         peer["name_key"] = peer["name_key"] or entry["name"]
-        _count(incident, peer, arena, entry, flow, uids, row)
+        if entry["is_earlier"] and peer["flows"]:  # another judge may have brought some of these in since
+            share = min(max(entry["all"] - peer["flows"], 0) / entry["flows"], 1)
+            entry["flows"], entry["failed"] = round(entry["flows"] * share), round(entry["failed"] * share)
+            entry["sent"] *= share
+        if entry["flows"]:
+            _count(incident, peer, arena, entry, flow, uids, row)
         if len(names[0]) > 1 and not peer["name"][USED] and names[0][row] < names[0][row + 1]:
             lists.add_text(arena, peer["name"], names[1], names[0][row], names[0][row + 1])
         if ruling["rank"] > incident["rank"] or not incident["rank"]:

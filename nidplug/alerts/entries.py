@@ -14,7 +14,7 @@ ENTRY = np.dtype(
         *((name, "i8") for name in ("source", "host", "port", "name")),  # digests
         ("end", "f8"),
         ("last_ts", "f8"),  # the end of the last flow that it stands for
-        *((name, "i4") for name in ("flows", "failed")),
+        *((name, "i4") for name in ("flows", "failed", "all")),
         *((name, "f4") for name in ("score", "sent", "size")),
         *((name, "?") for name in ("to_login", "unidentified", "to_odd_port", "is_enough", "is_earlier")),
     ],

@@ -55,7 +55,7 @@ class Measure(NamedTuple):
     """The reason that it gives, such as "{:.0f} failed logins", or none."""
 
 
-EARLIER = np.dtype([("flows", "i4"), ("failed", "i4"), ("sent", "f8"), ("last_ts", "f8")])
+EARLIER = np.dtype([("flows", "i4"), ("failed", "i4"), ("all", "i4"), ("sent", "f8"), ("last_ts", "f8")])
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,10 @@ class Findings:
     places: NDArray[np.intp] | None = None
     """In its step: where the judge came to it."""
     earlier: Records | None = None
-    """An EARLIER: the flows that it stands for, itself the first, from before the judge was sure. Else zeros."""
+    """An EARLIER: the flows that it stands for, itself the first, from before the judge was sure; else zeros.
+
+    `flows` leaves out those that another judge is known to have told of, and `all` doesn't.
+    """
     outward: NDArray[np.bool_] | None = None
     """Whether it leaves the site even if its flow ends inside, at a proxy or a resolver."""
     least: NDArray[np.int16] | None = None
@@ -114,7 +117,7 @@ class Findings:
 def merged(parts: Sequence[Findings]) -> Findings:
     """Several judges' findings in the order of their places, so that no cut of a stream changes an incident.
 
-    Where two have an alert's finding on one flow, the later judge's stands.
+    Where two have an alert's finding on one flow, the later judge's stands, and no lead's does.
     """
 
     def column(name: str, dtype: Any) -> NDArray[Any]:
@@ -155,9 +158,13 @@ def merged(parts: Sequence[Findings]) -> Findings:
     is_own = earlier["flows"] == 0
     order = np.lexsort((is_own, places))
     is_placed = np.repeat([part.places is not None for part in parts], list(map(len, parts)))
-    rivals = order[(is_own & is_placed & ~whole.are_leads)[order]]
+    are_leads = whole.are_leads
+    rivals = order[(is_own & is_placed & ~are_leads)[order]]
     overruled = rivals[:-1][places[rivals[:-1]] == places[rivals[1:]]]
-    return whole.take(order[~np.isin(order, overruled)])
+    is_taken, is_kept = np.zeros(places.max() + 1, np.bool_), np.ones(len(whole), np.bool_)
+    is_taken[places[rivals]], is_kept[overruled] = True, False
+    is_kept &= ~(are_leads & is_placed & is_taken[places])
+    return whole.take(order[is_kept[order]])
 
 
 class Listener(Protocol):

@@ -53,7 +53,8 @@ def _sort_flows(
 ) -> tuple[int, int, int, int]:
     copies = pieces = half_seen = talks = 0
     for row, flow in enumerate(records):
-        if flow["interim"]:
+        # With a bad checksum, each packet is a row that counts none. A flood of those is still a flood.
+        if flow["interim"] or not flow["orig_pkts"] + flow["resp_pkts"]:
             continue
         key = _key(flow)
         slots[row] = key >> 24 & len(table) - 1
@@ -61,7 +62,7 @@ def _sort_flows(
         is_packet = (
             flow["proto"] == TCP
             and flow["state"] == _MIDSTREAM
-            and flow["orig_pkts"] + flow["resp_pkts"] <= 1
+            and flow["orig_pkts"] + flow["resp_pkts"] == 1
         )
         if is_packet and latest["key"] == key and 0 < abs(flow["ts"] - latest["ts"]) < _PIECE_SECONDS:
             repeats[row], latest["ts"], pieces = True, flow["ts"], pieces + 1
@@ -93,7 +94,7 @@ class Repeated(NamedTuple):
     """Of a step's rows."""
 
     slots: NDArray[np.int32]
-    """A row and its repeats have the same; -1 for a look at an open connection."""
+    """A row and its repeats have the same; -1 for one that can have none."""
     repeats: NDArray[np.bool_]
 
 

@@ -12,13 +12,14 @@ from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim
 from nidplug.features.stream import ROW, Features
-from nidplug.flows import BY_LOOKUP, OTHER_SERVICE, Records
+from nidplug.flows import BY_LOOKUP, OTHER_SERVICE, STATES, Records
 from nidplug.judges.activity import Seen
 from nidplug.judges.counters import fading
 from nidplug.names.table import CDN, HOSTING, KNOWN, NO_NAME, SERVICE, TRUSTED
 
 Mask = NDArray[np.bool_]
 _INTERACTIVE_PORTS = np.isin(np.arange(1 << 16), (21, 22, 23, 3389, 5900))
+_WITHOUT_SYN = np.isin(STATES, ("OTH", "SH", "SHR", "RSTRH"))
 _TIME_PORTS = np.isin(np.arange(1 << 16), (13, 37, 123))
 FTP_DATA_PORT = 20
 _TIMER_JITTER, _STEADY_JITTER, _ALIKE_SIZES = 3, 45, 25  # in about percent
@@ -63,11 +64,11 @@ def _scan(flagged: Flagged) -> Ruling:
         f["source_novel_failed"] < 0.9 * f["source_novel"]
     )
     keeps_port = is_udp & (f.records["src_port"] == f.records["dst_port"]) & (f["orig_payload"] > 0)
+    is_reply = (f["from_service_port"] > 0) & f.to_odd_port & (is_udp | (f["partial"] > 0))
+    is_reply |= (f["port_ephemeral"] > 0) & (f["tcp"] > 0) & _WITHOUT_SYN[f.records["state"]]
     against = {
         "it is no request": (f["icmp"] > f["icmp_request"]) | (f["to_group"] > 0),
-        "it is a server's reply": (f["from_service_port"] > 0)
-        & f.to_odd_port
-        & (is_udp | (f["partial"] > 0)),
+        "it is a server's reply": is_reply,
         "its host had looked the address up": is_sweep & (f.named("by") >= BY_LOOKUP),
         "it is one of many peers, and others answer": is_sweep
         & (
@@ -109,6 +110,7 @@ def _control(flagged: Flagged) -> Ruling:
         "it asks for a name or the time": (f["service_dns"] > 0) | _TIME_PORTS[f.records["dst_port"]],
     }
     is_steady = (f["channel_jitter"] < _STEADY_JITTER) & (f["channel_size_spread"] < _ALIKE_SIZES)
+    is_steady &= f["channel_flows"] > 10
     is_retry = (f["channel_failed_share"] > 0.5) & ~facts["half_seen"]
     is_web = (f["port_web"] > 0) & (f["service_http"] + f["service_tls"] > 0)
     # Vendors rent their devices' servers too, and give them odd ports. What is slower waits for the beacon judge.
