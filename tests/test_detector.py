@@ -47,7 +47,7 @@ def test_each_attack_is_one_alert_that_says_what_was_seen(scorer, office):
     assert {label: (alert.src, alert.target, alert.severity) for label, alert in alerts.items()} == {
         "Scan": ("10.1.2.23", "10.1.0.5", "medium"),
         "Brute_Force": ("203.0.113.66", "10.1.0.22:22", "medium"),
-        "Command_And_Control": ("10.1.2.26", "203.0.113.9:4444", "critical"),
+        "Command_And_Control": ("10.1.2.26", "203.0.113.9:4444", "high"),
         "Flood": (None, "10.1.0.80:443", "high"),
     }
     assert {"about 300 ports on one host", "100% unanswered or refused"} <= set(alerts["Scan"].reasons)

@@ -326,7 +326,8 @@ def count_findings(
         incident = incidents[at]
         peer = peers[_take_peer(incident, peers, use, flow, entry["name"])]
         peer["name_key"] = peer["name_key"] or entry["name"]
-        if entry["is_earlier"] and peer["flows"]:  # another judge may have brought some of these in since
+        # Another judge may have brought some of these in since, unless the peer is older than they are.
+        if entry["is_earlier"] and peer["flows"] and peer["first_ts"] >= flow["ts"]:
             share = min(max(entry["all"] - peer["flows"], 0) / entry["flows"], 1)
             entry["flows"], entry["failed"] = round(entry["flows"] * share), round(entry["failed"] * share)
             entry["sent"] *= share

@@ -165,7 +165,8 @@ class Policy:
             least = np.where(least > 0, np.maximum(least, findings.least), 0)
         least[is_sure] = 1
         excused = allowed(self.allowlist, records, labels, kinds.labels, findings.names)
-        counts.allowed += int(np.count_nonzero(excused))
+        flows = 1 if findings.earlier is None else np.maximum(findings.earlier["flows"], 1)
+        counts.allowed += int(np.sum(flows * excused))
         counts.kept_inside += int(np.count_nonzero((least == 0) & ~excused))
         rulings["least"] = np.where(excused, 0, least)
         return rulings

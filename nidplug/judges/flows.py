@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.alerts.classes import CONTROL, EXFILTRATION
+from nidplug.alerts.classes import CLASSES, CONTROL, EXFILTRATION
 from nidplug.alerts.finding import NEVER, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.padded import unpadded
@@ -95,7 +95,7 @@ class FlowJudge:
             return Vetted([], cleared)
         is_lead = cleared.copy()
         for code in np.flatnonzero(np.bincount(verdicts.classes)[1:]) + 1:
-            if (label := model.classes[code]) not in model.vetted:
+            if (label := model.classes[code]) not in model.vetted or label not in CLASSES:
                 continue
             rows = np.flatnonzero(verdicts.classes == code)
             against, least[rows] = self._vetting.rule_on(label, Flagged(seen, features, rows))

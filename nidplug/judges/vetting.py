@@ -10,7 +10,8 @@ from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, EXFILTRATION, FLOOD, SC
 from nidplug.alerts.finding import NEVER
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
-from nidplug.base.table import Index, Table, claim
+from nidplug.base.table import Index, Table, claim, mix
+from nidplug.features.context import FORGET_SECONDS
 from nidplug.features.stream import ROW, Features
 from nidplug.flows import BY_LOOKUP, OTHER_SERVICE, STATES, Records
 from nidplug.judges.activity import Seen
@@ -123,7 +124,8 @@ def _control(flagged: Flagged) -> Ruling:
         [1, np.where(is_quick, 40, NEVER), np.where(f.to_odd_port, 20, NEVER), np.where(is_rented, 30, 8)],
         np.where(is_rented, NEVER, 40),
     )
-    return Ruling(against, least)
+    # The first few flows of a conversation are never flagged, but they are part of its rhythm.
+    return Ruling(against, np.where((is_steady | is_retry) & (f["channel_flows"] > least + 2), 1, least))
 
 
 def _upload(flagged: Flagged) -> Ruling:
@@ -148,13 +150,15 @@ def _bursts(
 ) -> None:
     for at, key in enumerate(keys):
         row, is_new = claim(index, key)
+        if (
+            not is_new and abs(ends[at] - targets[row]["last_ts"]) > FORGET_SECONDS
+        ):  # perhaps another sensor's clock
+            row, is_new = claim(index, mix(key, np.int64(ends[at] // (7 * 86400))))
         target = targets[row]
-        if is_new:
+        if is_new or abs(ends[at] - target["last_ts"]) > FORGET_SECONDS:
             target["last_ts"], target["burst"] = ends[at], 0
         if target["last_ts"] < ends[at]:  # a flow that is logged late counts as of now
             target["burst"] *= fading(target, ends[at], _BURST_HALF_LIFE)
-        elif target["last_ts"] - ends[at] > 3600:
-            target["last_ts"] = ends[at]
         out[at] = target["burst"] = target["burst"] + 1
 
 
@@ -175,7 +179,7 @@ class Vetting:
         """A rate far above what the target gets otherwise."""
         f, facts, bursts = flagged, flagged.facts, np.empty(len(flagged.rows), np.float32)
         ends = f.records["ts"] + f.records["duration"]
-        _bursts(self._targets.index, self._targets.rows, facts["server"].copy(), ends, bursts)
+        _bursts(self._targets.index, self._targets.rows, facts["server"] ^ f.records["segment"], ends, bursts)
         is_torrent = (f["orig_pkts"] >= _FLOOD_PACKETS) & (
             f["orig_pkts"] * 1000 >= _FLOOD_RATE * f["duration_ms"]
         )

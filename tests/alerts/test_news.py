@@ -1,7 +1,9 @@
 """What a SIEM gets by default, from a service that looks for updates every ten seconds."""
 
 import itertools
+from dataclasses import replace
 
+from nidplug.alerts.finding import LOOKUPS
 from tests.support.findings import CONTROL
 from tests.support.logs import beacon, scan
 
@@ -31,5 +33,6 @@ def test_a_steady_beacon_is_not_sent_at_every_beat_but_is_at_the_end(incidents, 
 def test_a_rise_in_severity_is_news(incidents, found):
     incidents.add(found(beacon(6, local_orig=False), CONTROL))
     assert [(alert.severity, alert.is_news) for alert in incidents.updates(1.0)] == [("high", False)]
-    incidents.add(found(beacon(1, 200, local_orig=True), CONTROL))
+    tunnel = found(beacon(1, 200), CONTROL)
+    incidents.add(replace(tunnel, kinds=[tunnel.kinds[0]._replace(ground=LOOKUPS)]))
     assert [(alert.severity, alert.is_news) for alert in incidents.updates(2.0)] == [("critical", True)]
