@@ -5,6 +5,7 @@ import pytest
 from tests.support.logs import assert_same, json_lines, read, row, save, scan, tsv
 from tests.support.packets import scan_and_sessions
 from tests.support.program import alerts_in, cli, zeek_rows
+from tests.support.side_logs import lookup, side_tsv, tunnel
 from tests.support.suricata import needs_suricata, run_suricata
 
 RULES = """
@@ -40,26 +41,52 @@ def test_the_first_rule_wins_and_the_flows_stay_as_they_were(write, tmp_path):
     assert cli("label", log, "--rest", "benign", "--out", log).exit_code == 2
 
 
-def test_marked_alerts_label_their_own_flows_only(office_log, tmp_path):
-    truth = [item.pop("label") for item in zeek_rows(office_log)]
-    log = save(tmp_path / "conn.log", office_log.read_text().replace("\tlabel\n", "\tcomment\n"))
-    cli("score", log, "--out", tmp_path)
-    ids = {alert["label"]: alert["id"] for alert in alerts_in(tmp_path)}
-    marks = (
-        "--alerts",
-        tmp_path / "alerts.jsonl",
-        "--true",
-        ids["Scan"],
-        "--false",
-        ids["Command_And_Control"],
+@pytest.fixture(scope="module")
+def scored_office(office_log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scored")
+    save(folder / "conn.log", office_log.read_text().replace("\tlabel\n", "\tcomment\n"))
+    cli("score", folder / "conn.log", "--out", folder)
+    return folder
+
+
+@pytest.mark.parametrize("false", [("Command_And_Control", "Flood"), ("Scan", "Brute_Force")], ids="+".join)
+def test_marked_alerts_label_all_of_their_flows_and_no_others(false, office_log, scored_office, tmp_path):
+    marks = ["--alerts", scored_office / "alerts.jsonl"]
+    for alert in alerts_in(scored_office):
+        marks += "--false" if alert["label"] in false else "--true", alert["id"][:6]
+    truth = [item["label"] for item in zeek_rows(office_log)]
+    wanted = {"Benign": "Unknown"} | dict.fromkeys(false, "Benign")
+    rows, _ = labelled(tmp_path, scored_office / "conn.log", *marks)
+    pairs = Counter(zip(truth, (item["label"] for item in rows), strict=True))
+    assert pairs == Counter((label, wanted.get(label, label)) for label in truth)
+
+
+def test_an_id_must_name_one_alert(scored_office, tmp_path):
+    first = alerts_in(scored_office)[0]
+    alerts = save(
+        tmp_path / "alerts.jsonl", json_lines([first | {"id": "ab1"}, first | {"id": "ab2"}, {"id": "c"}])
     )
-    counts = Counter(zip(truth, (item["label"] for item in labelled(tmp_path, log, *marks)[0]), strict=True))
-    assert {pair for pair in counts if pair[1] != "Unknown"} == {
-        ("Scan", "Scan"),
-        ("Command_And_Control", "Benign"),
-    }
-    assert counts["Command_And_Control", "Benign"] == 90
-    assert "holds no alert 0123" in cli("label", log, *marks[:2], "--true", "0123").stderr
+    for marks, words in [
+        (("--true", "0123"), "holds no alert 0123"),
+        (("--true", "ab"), "several alerts that start with ab"),
+        (("--true", "ab1", "--false", "AB1"), "both false and true"),
+        (("--false", "c"), "alerts.jsonl:3: not one of nidplug's alerts"),
+    ]:
+        assert words in cli("label", scored_office / "conn.log", "--alerts", alerts, *marks).stderr
+
+
+def test_a_tunnels_flows_are_told_from_its_hosts_other_lookups(tmp_path):
+    lookups = [*tunnel(200), *(lookup(n) for n in range(200, 230))]
+    (logs := tmp_path / "logs").mkdir()
+    save(logs / "dns.log", side_tsv(lookups, "dns"))
+    save(logs / "conn.log", tsv([row(n, port=53, proto="udp", service="dns") for n in range(230)]))
+    cli("score", logs, "--out", tmp_path)
+    [alert] = alerts_in(tmp_path)
+    marks = "--alerts", tmp_path / "alerts.jsonl", "--false", alert["id"]
+    assert [item["label"] for item in labelled(tmp_path, logs, *marks)[0]] == ["Benign"] * 200 + [
+        "Unknown"
+    ] * 30
+    assert "give the folder" in labelled(tmp_path, logs / "conn.log", *marks)[1]
 
 
 @needs_suricata

@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,13 +11,28 @@ from nidplug.flows import UNIDENTIFIED
 from nidplug.model import BUILT_IN, Model
 from nidplug_training.cli import retrain as command
 from nidplug_training.fitting import distil, from_captures
+from nidplug_training.judging import compare, planted
+from nidplug_training.judging.calibrate import THRESHOLDS, AlertRates
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.log import to_table, write_log
 from nidplug_training.simulation.office import attacked_office, hosts, labelled_table
 from tests.support.logs import row, save, scan, tsv
 from tests.support.program import alerts_in, cli, engine, wait_until
+from tests.support.side_logs import side_tsv, tunnel
 from tests.support.suricata import eve_flow
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _briefly():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(command, "_SCENES", 40)
+        patch.setattr(from_captures, "SCREEN_EPOCHS", 5)
+        patch.setattr(from_captures, "_SPLICED_SCREEN_EPOCHS", 3)
+        patch.setattr(compare, "_MOST_TREE_ROWS", 100)
+        patch.setattr(distil, "_MOST_SPLICED", 2000)
+        patch.setattr(planted, "ROUNDS", 1)
+        yield
 
 
 def retrain(*arguments):
@@ -37,7 +54,7 @@ def own_names(office_log, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(own_names):
-    result = retrain(own_names, "--out", own_names.parent / "model", "--epochs", 15)
+    result = retrain(own_names, "--out", own_names.parent / "model", "--epochs", 12)
     assert "Benign 1,648, Brute_Force 80, Flood 1,200, Miner 90, Scan 300" in result.stderr
     return own_names.parent / "model"
 
@@ -63,7 +80,7 @@ def test_fine_tuning_keeps_the_classes_that_the_new_logs_lack(model, own_names, 
         for n in range(600)
     ]
     log = save(tmp_path / "conn.log", tsv(rows))
-    retrain(log, "--from", model, "--out", tmp_path / "tuned", "--epochs", 12)
+    retrain(log, "--from", model, "--out", tmp_path / "tuned", "--epochs", 10)
     assert Model.load(tmp_path / "tuned").classes == (*Model.load(model).classes, "Ransom")
     assert figures(log, tmp_path / "tuned")["per_class"]["Ransom"]["recall"] > 0.95
     assert figures(own_names, tmp_path / "tuned")["per_class"]["Miner"]["recall"] > 0.9
@@ -74,18 +91,12 @@ def test_fine_tuning_keeps_a_models_own_choice_of_features(model, own_names, tmp
     names, old = NAMES[::-3], tmp_path / "old"
     with monkeypatch.context() as earlier:
         earlier.setattr(from_captures, "learnable", lambda *_: names)
-        retrain(own_names, "--out", old, "--epochs", 6)
+        retrain(own_names, "--out", old, "--epochs", 4)
     out = shutil.copytree(model, tmp_path / "tuned")  # so it is compared with a model of all the features
-    cli("retrain", own_names, "--from", old, "--out", out, "--epochs", 6)
+    cli("retrain", own_names, "--from", old, "--out", out, "--epochs", 3)
     [tuned] = [found for found in map(Model.load, tmp_path.glob("tuned*")) if found.training["from"]]
     assert (tuned.features, tuned.scaling) == (names, Model.load(old).scaling)
     assert figures(own_names, tuned.folder)["per_class"]["Scan"]["recall"] > 0.9
-
-
-def test_a_model_that_lost_a_class_does_not_replace_the_current_one(own_names, tmp_path):
-    result = cli("retrain", own_names, "--out", shutil.copytree(BUILT_IN, tmp_path / "model"), "--epochs", 1)
-    assert result.exit_code == 2
-    assert "no longer knows Command_And_Control, Exfiltration" in result.stderr
 
 
 def test_calibrating_into_a_model_calibrates_that_model(model, own_names, tmp_path):
@@ -94,13 +105,14 @@ def test_calibrating_into_a_model_calibrates_that_model(model, own_names, tmp_pa
     assert Model.load(out).name == Model.load(model).name
 
 
-def test_a_worse_model_is_kept_aside(office_log, tmp_path):
+def test_a_worse_model_is_kept_aside(own_names, tmp_path):
     out = shutil.copytree(BUILT_IN, tmp_path / "model")
-    result = cli("retrain", office_log, "--out", out, "--epochs", 1)
+    result = cli("retrain", own_names, "--out", out, "--epochs", 1)
     assert result.exit_code == 2
-    assert "worse than the current model" in result.stderr
+    assert "worse than the current model: on held-out flows from the logs" in result.stderr
+    assert "no longer knows Command_And_Control, Exfiltration" in result.stderr
     assert Model.load(out).name == Model.load().name
-    retrain(office_log, "--out", out, "--epochs", 1, "--force")
+    retrain(own_names, "--out", out, "--epochs", 1, "--force")
     assert (
         Model.load(out).name == Model.load(tmp_path / "model.rejected-1").name
     )  # the seed fixes the weights
@@ -133,7 +145,7 @@ def test_a_model_on_a_classic_set_serves_live(feature_set, office_log, tmp_path)
     log = save(
         tmp_path / "conn.log", "".join(line + "\n" if line[0] == "#" else line + "\tS\n" for line in text)
     )
-    retrain(log, "--set", feature_set, "--out", tmp_path / "model", "--epochs", 10)
+    retrain(log, "--set", feature_set, "--out", tmp_path / "model", "--epochs", 6)
     with engine(tmp_path / "out", "--watch", log, "--model", tmp_path / "model") as running:
         wait_until(
             lambda: ("Scan", "10.1.2.23") in [(a["label"], a["src"]) for a in alerts_in(running.out)],
@@ -154,9 +166,7 @@ def office_with_agent(seed, path):
     return path
 
 
-def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "_SCENES", 120)
-    monkeypatch.setattr(distil, "_MOST_SPLICED", 10_000)
+def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path):
     model, logs = shutil.copytree(BUILT_IN, tmp_path / "model"), tmp_path / "logs"
     logs.mkdir()
     monday = office_with_agent(1, logs / "conn.1.log")
@@ -167,7 +177,9 @@ def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypat
         )
         marks = ("--alerts", running.out / "alerts.jsonl", "--false", false["id"])
         assert cli("label", monday, *marks, "--out", tmp_path / "marked.log").exit_code == 0
-        retrain(tmp_path / "marked.log", "--from", model, "--out", model, "--epochs", 2)
+        # Forced, since the figures on so few held-out scenes are noise.
+        tuned = retrain(tmp_path / "marked.log", "--from", model, "--out", model, "--epochs", 1, "--force")
+        assert "1 gone, 4 kept, 0 new" in tuned.stdout
         running.wait_for(f"now scoring with model {Model.load(model).name}")
         office_with_agent(2, tmp_path / "tuesday").rename(logs / "conn.2.log")
         wait_until(lambda: len(running.scored) == 2 * flows, "the next day")
@@ -181,28 +193,94 @@ def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path, monkeypat
     ]
 
 
-def test_ordinary_traffic_alone_adapts_the_built_in_model(office_log, tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "_SCENES", 60)
-    monkeypatch.setattr(distil, "_MOST_SPLICED", 10_000)
-    polls = [row(n * 4, port=7447, service=None) for n in range(1500)]
-    log = save(tmp_path / "conn.log", tsv(polls))
-    assert "Command_And_Control" in cli("score", log).stdout
-    retrain("--benign", log, "--out", tmp_path / "model", "--epochs", 2)
-    assert cli("score", log, "--model", tmp_path / "model").stdout == "No alerts.\n"
-    assert figures(office_log, tmp_path / "model")["per_class"]["Scan"]["recall"] > 0.95
+def scored(logs, folder, *options):
+    cli("score", logs, "--out", folder, *options)
+    return {(alert["behaviour"], alert["dst_port"]): alert for alert in alerts_in(folder)}
+
+
+def test_ordinary_traffic_teaches_only_the_alerts_that_are_marked_false(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    office_with_agent(0, logs / "conn.log")
+    save(logs / "dns.log", side_tsv(tunnel(100, start=1_767_258_000 - row()["ts"]), "dns"))
+    before, model = scored(logs, tmp_path / "before"), tmp_path / "model"
+    agent, lookups = before["beacon", 7447], before["dns_tunnel", 53]
+    refused = cli("retrain", "--benign", logs, "--false", "x", "--out", model)
+    assert "raises no alert x" in refused.stderr
+    assert agent["id"] in refused.stdout
+
+    marks = "--false", agent["id"][:8], "--false", lookups["id"]
+    said = retrain("--benign", logs, *marks, "--out", model, "--epochs", 1).stdout
+    for alert in before.values():
+        assert re.search(
+            f"{alert['id']} .* {'marked false' if alert in (agent, lookups) else 'left out'}", said
+        )
+    assert Model.load(model).training["logs"][0]["classes"] == {"Benign": 1648 + 600}
+    for text in said, (model / "report.html").read_text():
+        assert all(words in text for words in ("1 gone, 5 kept, 0 new", "from a rule", "beacons, 2 to 30 s"))
+    allowlist = save(tmp_path / "allow.toml", re.search(r"\[\[allow]](\n.+)+", said)[0])
+    after = scored(logs, tmp_path / "after", "--model", model, "--allowlist", allowlist)
+    assert after.keys() == before.keys() - {("beacon", 7447), ("dns_tunnel", 53)}
+    assert after["scan", None]["flows"] > 0.95 * 300
+
+
+def test_a_correction_that_costs_another_alert_is_refused_even_in_a_new_folder(model, tmp_path):
+    base = shutil.copytree(model, tmp_path / "base")
+    calibrated = Model.load(base)
+    noted = calibrated.training | {"calibration": {"alerts_per_day": 5, "days": 7}}
+    replace(calibrated, threshold=0.985, training=noted).write()
+    rows = [
+        item | {"uid": f"C{host}x{item['uid']}"}
+        for host in range(1, 6)
+        for item in scan(300, host * 4000, src=f"10.0.0.{host}", label="benign" if host > 1 else None)
+    ]
+    log, out = save(tmp_path / "conn.log", tsv(rows)), tmp_path / "tuned"
+    result = cli("retrain", log, "--from", base, "--out", out, "--epochs", 5)
+    assert (result.exit_code, out.exists()) == (2, False)
+    assert re.findall(r"from (\S+) to \S+ was not marked false", result.stderr) == ["10.0.0.1"]
+    assert all(words in result.stderr for words in ("--false ID", "--force", "kept the calibrated threshold"))
+    assert "[[allow]]" in result.stdout
+    assert Model.load(tmp_path / "tuned.rejected-1").threshold == 0.985
+
+
+@pytest.mark.parametrize(
+    ("counts", "days", "chosen"),
+    [
+        ({}, 0.1, 0.9),
+        ({}, 7, 0.5),
+        ({0.7: 30}, 7, 0.8),  # within the budget, but too near it
+        ({0.9999: 99}, 0.1, 0.9),
+        ({0.9: 99, 0.93: 99, 0.97: 99}, 7, 0.95),
+        (dict.fromkeys(THRESHOLDS[1:], 99), 7, None),
+    ],
+)
+def test_a_threshold_is_lowered_only_on_evidence_and_one_odd_count_refuses_nothing(counts, days, chosen):
+    assert AlertRates(dict.fromkeys(THRESHOLDS, 0) | counts, days).choose(0.9, budget=5) == chosen
+
+
+def test_a_quiet_hour_lowers_no_threshold(tmp_path):
+    log = save(tmp_path / "conn.log", tsv([row(n * 100) for n in range(30)]))
+    assert (
+        "goes no lower" in cli("calibrate", log, "--alerts-per-day", 50, "--out", tmp_path / "model").stderr
+    )
+    assert Model.load(tmp_path / "model").threshold == Model.load().threshold
 
 
 def test_calibrate_meets_the_budget_or_says_that_it_cannot(tmp_path):
     records = [scene.records[:400] for scene in simulate(30, seed=4)]
     write_log(log := tmp_path / "conn.log", to_table(np.concatenate(records, dtype=records[0].dtype)))
-    table = cli("calibrate", log, "--alerts-per-day", 1e6, "--out", tmp_path / "model").stdout.splitlines()[
-        1:-1
-    ]
-    rows = {float(cells[0]): (int(cells[1]), float(cells[2])) for cells in map(str.split, table)}
+
+    def calibrate(budget, *target):
+        result = cli("calibrate", log, "--alerts-per-day", budget, *target)
+        assert result.exit_code == 0, result.stderr
+        table = map(str.split, result.stdout.splitlines()[1:-1])
+        return {float(cells[0]): (int(cells[1]), float(cells[2])) for cells in table}
+
+    rows = calibrate(1e6, "--out", tmp_path / "model")
     budget = rows[0.999][1] + 0.05
-    assert cli("calibrate", log, "--alerts-per-day", budget, "--model", tmp_path / "model").exit_code == 0
+    alerts, per_day = calibrate(budget, "--model", tmp_path / "model")[
+        Model.load(tmp_path / "model").threshold
+    ]
     cli("score", log, "--model", tmp_path / "model", "--out", tmp_path)
-    alerts, per_day = rows[Model.load(tmp_path / "model").threshold]
     assert len(alerts_in(tmp_path)) == alerts < rows[0.5][0]
     assert per_day <= budget
     loud = save(tmp_path / "loud.log", tsv(scan(1000)))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.classes import CONTROL
 from nidplug.alerts.policy import Policy
+from nidplug.base.addresses import Network, within
 from nidplug.flows import Flows, Records
 from nidplug.judges.activity import Activity
 from nidplug.judges.beacons import Beacons
@@ -17,11 +18,13 @@ from nidplug.model import BENIGN
 from nidplug.names.table import Names
 
 ORDINARY, IMPLANT, UNSURE = 0, 1, -1
+CORRECTED, UNSAID = 2, -2
+"""Ordinary on the user's word; and of a flow with no label, which leaves its conversation to the others."""
 _MOST_OF_ONE = 24  # looks at one conversation, so that no chatty program outweighs the rest
 
 Examples = tuple[Records, NDArray[np.int64]]
 Truth = Callable[[Flows], NDArray[np.integer]]
-"""One of the three for each flow."""
+"""One of those for each flow."""
 
 
 @dataclass
@@ -55,15 +58,23 @@ def _subjects(facts: Records) -> NDArray[np.int64]:
     return np.asarray(facts["source"] * 31 + facts["destination"], np.int64)
 
 
-def real_looks(batches: Iterable[Flows], policy: Policy, truth: Truth) -> Examples:
-    """Every steady look, in order, with the truth of its host's flows to that destination."""
+def real_looks(
+    batches: Iterable[Flows], policy: Policy, truth: Truth, alerted: Sequence[Network] = ()
+) -> Examples:
+    """Every steady look, in order, with the truth of its host's flows to that destination.
+
+    The `alerted` hosts are suspect whatever their flows, since a lookup may have none.
+    """
     site, recorder = Site(Names(policy.known_names), policy.inside), _Recorder()
     beacons = Beacons(recorder)
-    found: dict[int, set[int]] = {ORDINARY: set(), IMPLANT: set(), UNSURE: set()}
+    found: dict[int, set[int]] = {ORDINARY: set(), IMPLANT: set(), UNSURE: set(), CORRECTED: set()}
     suspects: set[int] = set()
 
     def judge(activity: Activity | None) -> None:
         list(beacons.find(activity) if activity else ())
+        if activity and alerted:
+            is_alerted = within(activity.events.flows.records["src"], alerted)
+            suspects.update(np.unique(activity.events.facts["source"][is_alerted]).tolist())
 
     for flows in batches:
         if flows.events is not None:
@@ -73,16 +84,20 @@ def real_looks(batches: Iterable[Flows], policy: Policy, truth: Truth) -> Exampl
         facts, labels = activity.flows.facts, truth(activity.flows.flows)
         for label, some in found.items():
             some.update(np.unique(_subjects(facts)[(labels == label) & facts["is_tracked"]]).tolist())
-        suspects.update(np.unique(facts["source"][labels != ORDINARY]).tolist())
+        suspects.update(np.unique(facts["source"][~np.isin(labels, (ORDINARY, CORRECTED))]).tolist())
     judge(site.drain())
 
     looks = np.concatenate(recorder.looks, dtype=LOOK)
     subjects, is_suspect = _subjects(looks["fact"]), np.isin(looks["fact"]["source"], list(suspects))
-    is_ordinary, is_implant, is_unsure = (np.isin(subjects, list(some)) for some in found.values())
+    is_ordinary, is_implant, is_unsure, is_corrected = (
+        np.isin(subjects, list(some)) for some in found.values()
+    )
     # A pool or a run of lookups has no flows of its own to go by, so only a clean host's are ordinary.
-    is_vague = (looks["of"] == POOLED) | ~(is_ordinary | is_implant)
+    is_vague = (looks["of"] == POOLED) | ~(is_ordinary | is_implant | is_corrected)
     return looks, np.select(
-        [is_vague & is_suspect, is_implant, is_unsure], [UNSURE, IMPLANT, UNSURE], ORDINARY
+        [is_vague & is_suspect, is_implant, is_unsure, is_corrected],
+        [UNSURE, IMPLANT, UNSURE, CORRECTED],
+        ORDINARY,
     )
 
 

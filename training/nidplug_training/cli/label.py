@@ -14,19 +14,21 @@ from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import read_rules
 from nidplug.base.files import replacing, require_replaceable
 from nidplug.base.prefetch import prefetched
+from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, PATH, with_settings
 from nidplug.errors import InputError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.sensor import flow_detector
 from nidplug.settings import Settings
 from nidplug.sinks.files.conn_log import ConnLog
 from nidplug.sinks.files.zeek_tsv import MARK
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
-from nidplug_training.labelling.labeller import UNKNOWN, Labeller, with_names
-from nidplug_training.labelling.marks import SuricataAlerts, alert_rules
+from nidplug_training.judging.coverage import with_names
+from nidplug_training.judging.replay import replay, source_of
+from nidplug_training.labelling.labeller import UNKNOWN, Labeller
+from nidplug_training.labelling.marks import SuricataAlerts, marked_alerts
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ def _output(path: Path | None) -> Iterator[BinaryIO]:
     show_default=True,
     help="The label of all other flows that have none.",
 )
-@with_settings(*MODEL)
+@with_settings("local_nets", "known_names", *MODEL)
 def command(
     settings: Settings,
     inputs: tuple[Path, ...],
@@ -78,8 +80,6 @@ def command(
     """Write the logs' flows as one Zeek log with a `label` column, for `retrain` and `evaluate`."""
     if bool(alerts) != bool(false_ids or true_ids):
         raise click.UsageError("--alerts goes with --false or --true")
-    if both := set(false_ids) & set(true_ids):
-        raise click.UsageError(f"{', '.join(both)} can't be both false and true")
     if not (rules or suricata or alerts or rest == "benign"):
         raise click.UsageError("give --rules, --suricata, or --alerts with --false or --true")
     reading = Reading(details=True)
@@ -87,25 +87,34 @@ def command(
     named = {f"{rules}: [[rule]] number {number}": rule for number, rule in enumerate(listed, 1)}
     if unnamed := [place for place, rule in named.items() if rule.label is None]:
         raise InputError(f"{unnamed[0]} has no label")
-    marked = alert_rules(alerts, {*false_ids, *true_ids}, reading) if alerts else {}
-    labeller = Labeller(
-        [marked[name] for name in false_ids],
-        [marked[name] for name in true_ids],
-        flow_detector(Scorer.of(Model.load(settings.model), settings), Policy()) if marked else None,
-        listed,
-        SuricataAlerts(suricata, reading),
-        rest.title(),
-    )
-    reading.events = any(rule.names for rule in (*listed, *marked.values()))
-    batches = prefetched(read_logs(find_logs(inputs, events=reading.events), reading))
+    marked = marked_alerts(alerts, false_ids, true_ids, reading) if alerts else {}
+    labeller = Labeller(marked, listed, SuricataAlerts(suricata, reading), rest.title())
+    replays = any(coverage.needs_findings for coverage in marked)
+    reading.events = replays or any(rule.names for rule in listed) or any(c.needs_events for c in marked)
+    logs = find_logs(inputs, events=reading.events)
+    if replays:
+        model, source = Model.load(settings.model), source_of(logs, reading)
+        found = replay(Scorer.of(model, settings), Policy.of(settings, model.classes), source()).found
+        for coverage in marked:
+            coverage.note_findings(found)
+    batches = prefetched(source() if replays else read_logs(logs, reading))
     with _output(target) as file:
         conn_log = ConnLog(file)
-        for flows in with_names(batches) if reading.events else batches:
+        for flows in with_names(batches, list(marked)) if reading.events else batches:
             conn_log.write(labeller.label(flows, str(inputs[0])))
 
-    for place, rule in (named | {f"alert {name}": rule for name, rule in marked.items()}).items():
-        if rule not in labeller.used:
+    for place, rule in named.items():
+        if not labeller.matched[rule]:
             log.warning("%s matched no flow", place)
+    for coverage, label in marked.items():
+        if flows_found := labeller.matched[coverage]:
+            log.info("alert %s: %s labelled %s", coverage.id, counted(flows_found, "flow"), label)
+        else:
+            log.warning("alert %s matched no flow", coverage.id)
+        if coverage.needs_events and len(logs) == 1:
+            log.warning(
+                "alert %s goes by a name, so give the folder with the dns, ssl and http logs", coverage.id
+            )
     counts = sorted((+labeller.counts).items(), key=lambda item: (item[0] == UNKNOWN, item[0]))
     log.info("labelled: %s", ", ".join(f"{name} {count:,}" for name, count in counts) or "no flows")
     if reading.skipped:

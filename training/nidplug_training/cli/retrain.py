@@ -8,16 +8,25 @@ from typing import TYPE_CHECKING
 
 import click
 
+from nidplug import settings as sensor_settings
+from nidplug.alerts.policy import Policy
 from nidplug.cli import REFUSED, SKIPPED_INPUT
-from nidplug.cli.options import PATH
+from nidplug.cli.options import PATH, SITE, with_settings
 from nidplug.datasets.files import find_data_files
 from nidplug.datasets.reader import read_rows
+from nidplug.errors import InputError
 from nidplug.features.sets import CLASSIC, SETS
 from nidplug.flows import FROM_ANY, FROM_PACKAGE, FROM_ZEEK
+from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, MANIFEST, Model
-from nidplug.sources.reading import Reading
+from nidplug.sources.logs.read import find_logs
+from nidplug.sources.reading import Notes, Reading
 from nidplug_training.cli.figures import print_figures
+from nidplug_training.cli.on_site import print_alerts, print_on_site, print_reviews
 from nidplug_training.data.captures import read_captures
+from nidplug_training.judging.replay import has_pipe, source_of
+from nidplug_training.judging.review import Review, SiteLogs, alerts_of, review, score
+from nidplug_training.labelling.marks import full_ids
 from nidplug_training.settings import ARCHITECTURES, GLT, LOSSES, Settings
 
 if TYPE_CHECKING:
@@ -30,19 +39,49 @@ _SENSORS = {"eve": FROM_ANY, "conn-log": FROM_ZEEK, "package": FROM_PACKAGE}
 _HELD_OUT = {"logs": "flows from the logs", "simulated": "simulated flows", "rows": "rows"}
 
 
-def _conclude(result: "Retrained", out: Path) -> None:
+def _read(path: Path, is_ordinary: bool, reading: Reading, classic: bool) -> SiteLogs:
+    [capture] = read_captures([path], reading, keep_details=classic)
+    logs = find_logs([path], events=True)
+    # The first reading has named the bad rows.
+    source = capture.flows if has_pipe(logs) else source_of(logs, Notes(classic, events=True))
+    return SiteLogs(capture, source, is_ordinary)
+
+
+def _review(logs: list[SiteLogs], scorer: Scorer, policy: Policy, false_ids: tuple[str, ...]) -> list[Review]:
+    scored = [score(one, scorer, policy) for one in logs]
+    alerts = alerts_of(scored)
+    try:
+        marked = full_ids(false_ids, [alert.id for alert in alerts], "on these logs the current model raises")
+    except InputError:
+        print_alerts((alert, "") for alert in alerts)
+        raise
+    return [review(one, result, marked) for one, result in zip(logs, scored, strict=True)]
+
+
+def _conclude(result: "Retrained", out: Path, withheld: bool = False) -> None:
     from nidplug_training.retrain import REPORT
 
     for kind, title in _HELD_OUT.items():
         if figures := result.model.metrics.get(kind):
-            click.echo(f"On {figures['flows']:,} held-out {title}:\n")
+            but = ", less those left out of training" if kind == "logs" and withheld else ""
+            click.echo(f"On {figures['flows']:,} held-out {title}{but}:\n")
             print_figures(figures)
             click.echo()
+    if result.on_site:
+        print_on_site(result.on_site)
     for setback in result.setbacks:
         log.warning("worse than the current model: %s", setback)
     click.echo(f"Model:  {result.model.folder}\nReport: {result.model.folder / REPORT}")
     if not result.installed:
-        log.error("the model at %s stays, and the new one is kept aside; --force replaces it anyway", out)
+        if result.on_site and result.on_site.setbacks:
+            log.error(
+                "if a lost alert is false, run this again with --false ID. If it is true, keep the current model "
+                "and put the false ones on the allowlist, or label it with `nidplug label --true ID` and train on that"
+            )
+        if (out / MANIFEST).is_file():
+            log.error("the model at %s stays, and the new one is kept aside; --force replaces it anyway", out)
+        else:
+            log.error("nothing is at %s: the new model is kept aside; --force puts it there anyway", out)
         sys.exit(REFUSED)
 
 
@@ -51,7 +90,14 @@ def _conclude(result: "Retrained", out: Path) -> None:
 @click.option(
     "--benign", multiple=True, type=PATH, metavar="PATH", help="Ordinary traffic; it needs no labels."
 )
-@click.option("--out", required=True, type=PATH, metavar="MODEL", help="The model folder to write.")
+@click.option(
+    "--false",
+    "false_ids",
+    multiple=True,
+    metavar="ID",
+    help="Learn this alert's flows as benign. The id's start will do.",
+)
+@click.option("--out", "target", required=True, type=PATH, metavar="MODEL", help="The model folder to write.")
 @click.option(
     "--from", "start", type=PATH, metavar="MODEL", help="Fine-tune this model; `built-in` names that one."
 )
@@ -71,11 +117,14 @@ def _conclude(result: "Retrained", out: Path) -> None:
 )
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="[default: by the amount of data]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", show_default=True)
-@click.option("--force", is_flag=True, help="Replace the model at --out even with a worse one.")
+@click.option("--force", is_flag=True, help="Put the new model at --out even if it is worse.")
+@with_settings(*SITE)
 def command(
+    settings: sensor_settings.Settings,
     inputs: tuple[Path, ...],
     benign: tuple[Path, ...],
-    out: Path,
+    false_ids: tuple[str, ...],
+    target: Path,
     start: Path | None,
     arch: str | None,
     loss: str | None,
@@ -91,18 +140,21 @@ def command(
     """Train a model on labelled logs or a data set's files, and write it with a report.
 
     Each INPUT, a log or a folder of logs, is one capture. Training starts afresh unless given --from;
-    --benign alone adapts the built-in model. After an interrupt, the same command resumes.
+    --benign alone adapts the built-in model. What the current model alerts on in --benign logs is listed, and left
+    out unless marked with --false. After an interrupt, the same command resumes.
     """
     if not inputs and not benign:
         raise click.UsageError("give labelled logs, or ordinary traffic with --benign")
-    settings = Settings(size or "compact", epochs, seed, architecture=arch or GLT, loss=loss, trees=trees)
+    training = Settings(size or "compact", epochs, seed, architecture=arch or GLT, loss=loss, trees=trees)
     if files := find_data_files(inputs):
-        if benign or start or feature_set:
-            raise click.UsageError("--benign, --from and --set are for logs, not for a data set's files")
+        if benign or false_ids or start or feature_set:
+            raise click.UsageError(
+                "--benign, --false, --from and --set are for logs, not for a data set's files"
+            )
         from nidplug_training.tabular.retrain import retrain_rows  # loads torch
 
-        settings = replace(settings, false_positives=false_positives)
-        _conclude(retrain_rows(read_rows(files), out, settings, _SENSORS.get(sensor or ""), force), out)
+        training = replace(training, false_positives=false_positives)
+        _conclude(retrain_rows(read_rows(files), target, training, _SENSORS.get(sensor or ""), force), target)
         return
     if sensor:
         raise click.UsageError("--sensor is for a data set's files, not for logs")
@@ -121,28 +173,28 @@ def command(
         raise click.UsageError(f"the model to start from is a {base.architecture}, and stays so")
     feature_set = base.feature_set if base else feature_set or SETS[0]
     classic = feature_set in CLASSIC or (
-        not force and (out / MANIFEST).is_file() and Model.load(out).needs_details
+        not force and (target / MANIFEST).is_file() and Model.load(target).needs_details
     )
 
-    from nidplug_training.beacons.adapt import read_examples  # loads torch
-    from nidplug_training.beacons.real import joined_examples
-    from nidplug_training.retrain import retrain
+    from nidplug_training.retrain import Reviewed, current_model, retrain  # loads torch
 
-    reading = Reading(details=True)
-    captures = [
-        *read_captures(inputs, reading, False, classic),
-        *read_captures(benign, reading, True, classic),
-    ]
+    current, reading = current_model(target, base, force) or Model.load(), Reading(details=True)
+    logs = [_read(path, False, reading, classic) for path in inputs]
+    logs += [_read(path, True, reading, classic) for path in benign]
+    scorer, policy = Scorer(current, "cpu"), Policy.of(settings, current.classes)
+    reviews = _review(logs, scorer, policy, false_ids)
+    if benign or false_ids:
+        print_reviews(reviews, current.name)
     simulating = base is not None and base.training.get("simulated", {}).get("scenes")
     result = retrain(
-        captures,
-        out,
-        replace(settings, feature_set=feature_set),
+        [one.capture for one in reviews],
+        target,
+        replace(training, feature_set=feature_set),
         base,
         _SCENES if simulating else 0,
         force,
-        joined_examples([read_examples(inputs, False), read_examples(benign, True)]),
+        Reviewed(reviews, scorer, policy),
     )
-    _conclude(result, out)
+    _conclude(result, target, any(one.withheld.any() for one in reviews))
     if reading.skipped:
         sys.exit(SKIPPED_INPUT)

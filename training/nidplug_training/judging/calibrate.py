@@ -1,6 +1,7 @@
 """How many alerts a day each threshold would raise on given traffic."""
 
 import copy
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,7 @@ from nidplug.detector import Step
 from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 from nidplug.judges.scorer import Scorer
-from nidplug.sensor import new_detector
+from nidplug.sensor import Sensor, new_detector
 
 THRESHOLDS = (
     0.5,
@@ -36,6 +37,7 @@ THRESHOLDS = (
     0.9999,
 )
 _SLOT_SECONDS = 600
+_DEVIATIONS = 1.645  # for 95% confidence
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,34 @@ class AlertRates:
 
     def per_day(self, threshold: float) -> float:
         return self.alerts[threshold] / self.days if self.days else 0.0
+
+    def most_per_day(self, threshold: float) -> float:
+        """The highest true rate that could well have given this count, if alerts come at random."""
+        count = self.alerts[threshold] + 1  # Byar's approximation of the Poisson bound
+        return count * (1 - 1 / (9 * count) + _DEVIATIONS / (3 * math.sqrt(count))) ** 3 / self.days
+
+    def doubt(self, threshold: float, budget: float) -> str | None:
+        """Why the logs can't show that this threshold keeps to the budget."""
+        if self.days < 1:
+            return f"{self.days * 24:.1f} hours of traffic lack the rest of a day's programs"
+        if (most := self.most_per_day(threshold)) > budget:
+            return (
+                f"at {threshold}, the count in {self.days:.1f} days leaves room for {most:.1f} alerts a day"
+            )
+        return None
+
+    def choose(self, own: float, budget: float) -> float | None:
+        """The first threshold from the model's `own` up that meets the budget, or a lower one that surely does.
+
+        Counts need not fall as the threshold rises, since a lower one can join two incidents. So a high one that
+        fails rules out no other, and the way down ends at the first that is in doubt.
+        """
+        chosen = min((t for t in self.alerts if t >= own and self.per_day(t) <= budget), default=None)
+        for lower in sorted((t for t in self.alerts if t < own), reverse=True) if chosen == own else ():
+            if self.doubt(lower, budget):
+                break
+            chosen = lower
+        return chosen
 
 
 class _EachThreshold:
@@ -70,7 +100,7 @@ class _EachThreshold:
 
 
 def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Policy) -> AlertRates:
-    """Scores the flows once, at the lowest threshold. Sensors that saw the same hour count it once."""
+    """Estimates, from scoring the flows once at the lowest threshold. Sensors that saw the same hour count it once."""
     scorer = copy.copy(scorer)
     # The screen may settle clear benign flows only: high thresholds need the GLT's own scores.
     band = (scorer.model.screen_band[0], 1.0)
@@ -88,3 +118,10 @@ def alert_rates(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Poli
         detector.run(stream, note_slots, threaded=True)
         detector.drain()
     return AlertRates(alerts, len(active) * _SLOT_SECONDS / 86400)
+
+
+def exact_alerts(scorer: Scorer, streams: Iterable[Iterable[Flows]], policy: Policy, threshold: float) -> int:
+    """As `score` would count. The judges hear of each other's findings, so an estimate can be a few off."""
+    scorer = copy.copy(scorer)
+    scorer.model = replace(scorer.model, threshold=threshold)
+    return sum(len(Sensor(scorer, policy, live=False).score_all(stream)) for stream in streams)

@@ -16,6 +16,7 @@ from nidplug.model import Model
 from nidplug.report.page import write_page
 from nidplug_training.judging.calibrate import AlertRates
 from nidplug_training.judging.compare import Outcome
+from nidplug_training.judging.on_site import OnSite
 
 _HEADLINES = {
     "accuracy": "Accuracy",
@@ -94,6 +95,7 @@ def write_report(
     outcomes: Mapping[str, Outcome],
     rates: Mapping[str, AlertRates],
     setbacks: Sequence[str],
+    on_site: OnSite | None = None,
 ) -> None:
     """The first outcome is the new model's."""
     new = next(iter(outcomes.values()))
@@ -117,6 +119,7 @@ def write_report(
         models=list(outcomes),
         classes=new.classes,
         setbacks=setbacks,
+        on_site=on_site,
         held_out=held_out,
         benign_days=benign_days,
         false_alerts=false_alerts,

@@ -1,52 +1,37 @@
 """Gives each flow the label of the first source that speaks of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from nidplug.alerts.classes import QUIET_SECONDS
-from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import Rule
 from nidplug.base.padded import unpadded
-from nidplug.detector import Detector
 from nidplug.flows import Flows
-from nidplug.judges.site import Site
 from nidplug.model import BENIGN
-from nidplug.names.table import Names
 from nidplug.sources.logs.columns import LABELS, REQUIRED
 from nidplug_training.data.captures import label_codes
 from nidplug_training.data.labels import class_of
+from nidplug_training.judging.coverage import Coverage
 from nidplug_training.labelling.marks import SuricataAlerts
 
 UNKNOWN = "Unknown"
-
-
-def with_names(batches: Iterable[Flows]) -> Iterator[Flows]:
-    """The flows among these, joined to the events."""
-    site = Site(Names(), Policy().inside)
-    for flows in batches:
-        if flows.events is None:
-            yield site.see(flows).flows.flows
-        else:
-            site.hold(flows)
 
 
 @dataclass
 class Labeller:
     """In order: marked alerts, rules, Suricata's alerts, the label that a flow had, and `rest`."""
 
-    false_alerts: Sequence[Rule]
-    true_alerts: Sequence[Rule]
-    detector: Detector | None
-    """Says which of the flows between a marked alert's hosts were the alert's."""
+    marked: Mapping[Coverage, str]
+    """Where two cover a flow, the later stands."""
     rules: Sequence[Rule]
     suricata: SuricataAlerts
     rest: str
     counts: Counter[str] = field(default_factory=Counter)
-    used: set[Rule] = field(default_factory=set)
+    matched: Counter[Rule | Coverage] = field(default_factory=Counter)
+    """The flows of each rule and marked alert."""
 
     def label(self, flows: Flows, name: str) -> pa.Table:
         """The flows' columns, with one `label`."""
@@ -61,25 +46,14 @@ class Labeller:
         codes[codes < 0] = code(self.rest)
         for row, label in self.suricata.labels(records):
             codes[row] = code(label)
-        picks = [(rule, rule.matches(records, names), class_of(rule.label)) for rule in self.rules]
-        if self.detector:
-            called = np.array(self.detector.scorer.model.classes)[self.detector.judge([flows])[0].classes]
-            marks = [(rule, rule.label) for rule in self.true_alerts] + [
-                (r, BENIGN) for r in self.false_alerts
-            ]
-            for rule, verdict in marks:
-                if (
-                    rule.src and rule.dst and rule.ports
-                ):  # one conversation: all of it, and its lead-up if false
-                    start = rule.start - QUIET_SECONDS if verdict == BENIGN else rule.start
-                    picked = replace(rule, start=start).matches(records, names)
-                else:
-                    picked = rule.matches(records, names) & (called == rule.label)
-                picks.insert(0, (rule, picked, verdict))
-        for rule, picked, verdict in reversed(picks):
-            codes[picked] = code(verdict)
-            if picked.any():
-                self.used.add(rule)
+        for rule in reversed(self.rules):
+            picked = rule.matches(records, names)
+            codes[picked] = code(class_of(rule.label))
+            self.matched[rule] += int(picked.sum())
+        for coverage, label in self.marked.items():
+            rows = coverage.rows(flows)
+            codes[rows] = code(label)
+            self.matched[coverage] += len(rows)
 
         self.counts.update(
             dict(zip(classes, np.bincount(codes, minlength=len(classes)).tolist(), strict=True))

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import OTHER
-from nidplug.alerts.policy import PRIVATE
-from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import to_pair
 from nidplug.base.compression import decompressed
 from nidplug.base.slots import digest
 from nidplug.errors import InputError
 from nidplug.flows import TCP, UDP, Records
+from nidplug.model import BENIGN
 from nidplug.sources.logs.blocks import read_blocks
 from nidplug.sources.reading import Reading
 from nidplug_training.data.labels import behaviour_named
+from nidplug_training.judging.coverage import Coverage
 
 _LEAST_SEVERITY = 2  # Suricata's 3 is mostly policy and protocol notes
 _CLOCK_SLACK = 2.0
@@ -39,45 +39,39 @@ def _records(path: Path, reading: Reading, cue: bytes) -> Iterator[tuple[str, di
                         reading.skip(f"{path}:{number}", "not a JSON object")
 
 
-def _is_private(address: str) -> bool:
-    return any(ip_address(address) in network for network in PRIVATE)
+def full_ids(prefixes: Collection[str], ids: Collection[str], holder: str) -> list[str]:
+    """The one id that starts with each prefix. `holder` opens the sentence of a refusal."""
+    found = []
+    for prefix in prefixes:
+        fitting = sorted({name for name in ids if prefix and name.startswith(prefix.lower())})
+        if len(fitting) != 1:
+            several = f"several alerts that start with {prefix}: {', '.join(fitting[:5])}"
+            raise InputError(f"{holder} {several if fitting else f'no alert {prefix}'}")
+        found += fitting
+    return found
 
 
-def alert_rules(path: Path, ids: Collection[str], reading: Reading) -> dict[str, Rule]:
-    """For each id, the rule that picks its incident's hosts, port and time."""
-    rules = {}
-    for place, alert in _records(path, reading, b'"id"'):
-        if str(alert.get("id")) not in ids:
-            continue
+def marked_alerts(
+    path: Path, false_ids: Collection[str], true_ids: Collection[str], reading: Reading
+) -> dict[Coverage, str]:
+    """The flows of each marked alert, as of its last state, and their label."""
+    prefixes = tuple(prefix.lower() for prefix in (*false_ids, *true_ids))
+    records = _records(path, reading, b'"id"')
+    alerts = {
+        name: (at, alert) for at, alert in records if (name := str(alert.get("id"))).startswith(prefixes)
+    }
+    false, true = (full_ids(some, alerts, f"{path} holds") for some in (false_ids, true_ids))
+    if both := set(false) & set(true):
+        raise InputError(f"{', '.join(sorted(both))} can't be both false and true")
+    marked = {}
+    for name in dict.fromkeys(false + true):
+        place, alert = alerts[name]
         try:
-            hosts: dict[str, Any] = {
-                side: (ip_network(alert[side]),) for side in ("src", "dst") if alert[side]
-            }
-            ports = () if alert["dst_port"] is None else ((int(alert["dst_port"]),) * 2,)
-            proto = alert["proto"] if alert["proto"] != "unknown_transport" else None
-            # Its destination may only lead among several, and the mark is for all of them.
-            seen = dict(alert.get("evidence") or {})
-            if seen.get("hosts", 1) > 1:
-                hosts.pop("dst", None)
-            if seen.get("ports", 1) > 1:
-                ports = ()
-            span: dict[str, Any] = {
-                "start": float(alert["first_ts"]) - 1e-3,
-                "end": float(alert["last_ts"]) + 1e-3,
-            }
-            # At a proxy or a resolver, only the name tells its flows from the host's others.
-            named = [
-                peer["name"] for peer in alert.get("peers") or () if peer["name"] and _is_private(peer["dst"])
-            ]
-            names = tuple(map(str, named))
-            rules[alert["id"]] = Rule(
-                str(alert["label"]), ports=ports, proto=proto, names=names, **hosts, **span
-            )
+            coverage = Coverage(alert, is_attack=name in true)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{place}: not one of nidplug's alerts: {error!r}") from error
-    if lacking := sorted(set(ids) - rules.keys()):
-        raise InputError(f"{path} holds no alert {', '.join(lacking)}")
-    return rules
+        marked[coverage] = coverage.label if name in true else BENIGN
+    return marked
 
 
 def _connection_keys(src: Any, src_port: Any, dst: Any, dst_port: Any) -> NDArray[np.int64]:
