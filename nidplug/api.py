@@ -4,7 +4,7 @@ import socket
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from nidplug.sources.logs.columns import DETAILS, TYPES
 from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog, canonical
 from nidplug.sources.logs.tables import table_flows
 from nidplug.sources.merge import in_step
+from nidplug.sources.order import backwards, is_newest_first, tell_turned, times_of
 from nidplug.sources.reading import Reading
 
 
@@ -37,6 +38,8 @@ class Scored:
     """The present state of each incident that these rows opened or added to."""
     leads: list[Alert] = field(default_factory=list)
     """Likewise, of the incidents with too little evidence to alert."""
+    distortions: dict[str, str] = field(default_factory=dict)
+    """What is wrong with the sensor, by kind, over all that the stream has scored. Each is logged once too."""
 
 
 class _Strict(Reading):
@@ -44,14 +47,22 @@ class _Strict(Reading):
         raise InputError(f"{place}: {reason}")
 
 
+class _Table(NamedTuple):
+    batches: list[Flows]
+    """Oldest first."""
+    is_turned: bool = False
+
+
 class Stream:
     """Scores one table after another as one sensor's flows: context and incidents carry over."""
 
     def __init__(self, scorer: Scorer, policy: Policy, sensor: str) -> None:
         self._sensor = Sensor(scorer, policy, sensor, live=False)
+        self._reading = _Strict(scorer.model.needs_details)
 
     def score(self, table: Any, **side_logs: Any) -> Scored:
-        """`table` is a pandas DataFrame or an Arrow table with Zeek's conn columns, in the log's order.
+        """`table` is a pandas DataFrame or an Arrow table with Zeek's conn columns, in the log's order
+        or newest first.
 
         The side logs of the same hours are tables too: dns, ssl, quic, http, ssh, ftp, ntlm and kerberos.
         A bad row raises InputError, which names its position from 0, and then no row has been scored.
@@ -59,23 +70,30 @@ class Stream:
         model = self._sensor.detector.scorer.model
         if unknown := side_logs.keys() - SIDE_LOGS.keys():
             raise TypeError(f"{min(unknown)} is none of the side logs: {', '.join(SIDE_LOGS)}")
-        reading = _Strict(model.needs_details)
-        sides = [
-            _read(side, reading, SIDE_LOGS[kind]) for kind, side in side_logs.items() if side is not None
-        ]
-        verdicts, ended = self._sensor.detector.judge(in_step(_read(table, reading), sides), threaded=True)
+        given = {kind: side for kind, side in side_logs.items() if side is not None}
+        sides = [_read(side, self._reading, SIDE_LOGS[kind]).batches for kind, side in given.items()]
+        flows = _read(table, self._reading)
+        verdicts, ended = self._sensor.detector.judge(in_step(flows.batches, sides), threaded=True)
         alerts = latest(ended + self._sensor.detector.drain() + self._sensor.incidents.updates())
-        labels = np.array(model.classes, object)[verdicts.classes]
-        return Scored(verdicts.scores, labels, alerts, latest(self._sensor.leads.updates()))
+        for kind, words in (distortions := self._sensor.counts.distortions).items():
+            self._reading.warn(kind, words)
+        rows = slice(None, None, -1 if flows.is_turned else 1)
+        scores = np.ascontiguousarray(verdicts.scores[rows])
+        labels = np.array(model.classes, object)[verdicts.classes[rows]]
+        return Scored(scores, labels, alerts, latest(self._sensor.leads.updates()), distortions)
 
 
-def _read(table: Any, reading: Reading, log: SideLog | None = None) -> list[Flows]:
+def _read(table: Any, reading: Reading, log: SideLog | None = None) -> _Table:
     if type(table).__module__.startswith("pandas"):
         if log and table.empty:  # ZAT gives no columns for a log with no rows
-            return []
+            return _Table([])
         table = _from_pandas(table, log.types if log else TYPES | DETAILS)
     name = f"the {log.name} table" if log else "the table"
-    return list(table_flows(pa.table(table), name, reading, first_row=0, log=log))
+    batches = list(table_flows(pa.table(table), name, reading, first_row=0, log=log))
+    if not is_newest_first(times_of(batches)):
+        return _Table(batches)
+    tell_turned(name, reading)
+    return _Table([backwards(batch) for batch in reversed(batches)], is_turned=True)
 
 
 def _from_pandas(frame: Any, wanted: Container[str]) -> pa.Table:

@@ -13,6 +13,7 @@ from nidplug.cli.options import SERVICE, with_settings
 from nidplug.cli.zeek_path import scripts_folder
 from nidplug.doctor.destinations import check_destinations
 from nidplug.doctor.diagnosis import Diagnosis
+from nidplug.doctor.distortions import check_distortions
 from nidplug.doctor.link import check_link
 from nidplug.doctor.permissions import check_output, check_secret, check_trusted, check_watched
 from nidplug.doctor.scoring import check_scoring
@@ -30,6 +31,7 @@ _TOKENS = ("webhook_token_file", "splunk_token_file", "elasticsearch_token_file"
 def _sensor(settings: Settings) -> Iterator[Diagnosis]:
     for path in settings.watch:
         yield from check_watched(path)
+    yield from check_distortions(settings)
     prefix = settings.zeek_prefix
     if not settings.joins_zeek:
         return
@@ -66,7 +68,7 @@ def _files(settings: Settings) -> Iterator[Diagnosis]:
 @click.command()
 @with_settings(*SERVICE)
 def command(settings: Settings) -> None:
-    """Check Zeek, the link, the model, the GPU, permissions and the SIEM, and say how to fix each.
+    """Check the sensor, the link, the model, the GPU, permissions and the SIEM, and say how to fix each.
 
     Run it as the service's user, with the service's settings. It is safe beside a running engine.
     """

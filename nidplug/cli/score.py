@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from nidplug.sources.lacking import what_they_add
 from nidplug.sources.logs.read import by_kind, find_logs, side_log_of
 from nidplug.sources.logs.sensors import by_sensor, folder_of
 from nidplug.sources.logs.stdin import STDIN
+from nidplug.sources.looks import is_look_log
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -46,11 +48,11 @@ def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
 
 
 def _logs_of(inputs: tuple[Path, ...]) -> list[list[Path]]:
-    """Those of each input. A named side log goes with the first input that has flows of its sensor."""
+    """Those of each input. A named side or open_conn log goes with the first input of its sensor's flows."""
     found = [find_logs([path], events=True) for path in inputs]
-    flows = [by_sensor(by_kind(logs)[0]) for logs in found]
+    flows = [by_sensor(filterfalse(is_look_log, by_kind(logs)[0])) for logs in found]
     for path, logs in zip(inputs, found, strict=True):
-        if logs == [path] and side_log_of(path):
+        if logs == [path] and (side_log_of(path) or is_look_log(path)):
             homes = (other for other, sensors in zip(found, flows, strict=True) if folder_of(path) in sensors)
             next(homes, logs).append(logs.pop())
     return [logs for logs in found if logs]

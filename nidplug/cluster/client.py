@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 from distributed import Client, KilledWorker, as_completed
 
 from nidplug.alerts.alert import Alert
 from nidplug.base.loopback import is_loopback
 from nidplug.base.text import counted
 from nidplug.cluster.errors import ClusterError
-from nidplug.cluster.parts import Part, by_day
-from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, score_first, start_of
+from nidplug.cluster.parts import Part, Starts, by_day
+from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, score_first
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
 from nidplug.sensor import DistinctIds
-from nidplug.sources.logs.read import by_kind
+from nidplug.sources.logs.read import by_kind, first_ends
+from nidplug.sources.looks import is_look_log
+from nidplug.sources.order import oldest_file_first
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -58,14 +61,21 @@ def _connected(address: str) -> Iterator[Client]:
         raise ClusterError(f"the cluster at {address} failed: {type(error).__name__}: {error}") from error
 
 
-def _parts(client: Client, paths: list[Path], warm_up: float | None) -> list[Part]:
+def _parts(client: Client, paths: list[Path], warm_up: float | None, reading: Reading) -> list[Part]:
     paths = [path.absolute() for path in paths]  # a worker's working folder is anywhere
     if warm_up is None:
         return [Part(tuple(paths))]
-    starts = dict(zip(paths, client.gather(client.map(start_of, paths, pure=False)), strict=True))
+    ends = dict(zip(paths, client.gather(client.map(first_ends, paths, pure=False)), strict=True))
+
+    def dated(logs: list[Path]) -> tuple[list[Path], Starts]:
+        """With about when each was begun. A flow is logged after it ends, and some long after."""
+        logs = oldest_file_first(logs, ends.__getitem__, reading)
+        return logs, [float(np.median(ends[path])) if len(ends[path]) else None for path in logs]
+
     flows, kinds = by_kind(paths)
-    sides = [(own, [starts[path] for path in own]) for own in kinds.values()]
-    return by_day(flows, [starts[path] for path in flows], warm_up, sides)
+    finals, looks = [path for path in flows if not is_look_log(path)], list(filter(is_look_log, flows))
+    sides = [dated(own) for own in kinds.values()] + [dated([look]) for look in looks]
+    return by_day(*dated(finals), warm_up, sides)
 
 
 def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
@@ -73,6 +83,8 @@ def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
         for place, reason in outcome.notes.named:
             reading.skip(place, reason)
         reading.skipped += outcome.notes.skipped - len(outcome.notes.named)
+        for topic, text in outcome.notes.warned.items():
+            reading.warn(topic, text)
         reading.other_records += outcome.notes.other_records
     reading.refuse_or_skip([outcome.refusal for outcome in outcomes if outcome.refusal], len(outcomes))
 
@@ -100,7 +112,9 @@ def score_sensors(
     with _connected(address) as client:
         if not (workers := len(client.nthreads())):
             log.warning("the scheduler has no workers yet: waiting for one")
-        submitted = [_submit(client, name, _parts(client, paths, warm_up), job) for name, paths in sensors]
+        submitted = [
+            _submit(client, name, _parts(client, paths, warm_up, reading), job) for name, paths in sensors
+        ]
         readers, ends = [future for some, _ in submitted for future in some], [end for _, end in submitted]
         log.info("%s on %s", counted(len(readers), "task"), counted(workers, "worker"))
         by_end: dict[Any, list[Outcome]] = {end.key: [] for end in ends}

@@ -6,9 +6,6 @@ A sensor's days are judged side by side. Their findings then go, in order, to th
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-
-import numpy as np
 
 from nidplug.alerts.alert import Alert, latest
 from nidplug.alerts.finding import Findings, Listener
@@ -22,7 +19,7 @@ from nidplug.features.clocks import Clock
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.sensor import Desk, Leads, new_detector
-from nidplug.sources.logs.read import read_log, read_logs, side_log_of
+from nidplug.sources.logs.read import read_logs
 from nidplug.sources.reading import Notes
 
 
@@ -72,16 +69,6 @@ class Recording:
 
 Progress = tuple[Desk, list[Outcome]]
 """A sensor, after its first parts."""
-
-
-def start_of(path: Path) -> float | None:
-    """About when a log was begun. A flow is logged after it ends, and some long after."""
-    with suppress(InputError):  # it is named when its part is scored
-        beside = bool(side_log_of(path))
-        for flows in read_log(path, Notes(events=beside), beside=beside):
-            if len(first := (flows.records if flows.events is None else flows.events["flow"])[:100]):
-                return float(np.median(first["ts"] + first["duration"]))
-    return None
 
 
 def _judge(part: Part, job: Job, listener: Listener) -> Outcome:

@@ -21,6 +21,7 @@ from nidplug.service.intakes.pipe import Pipe
 from nidplug.service.intakes.watch import Watch
 from nidplug.service.intakes.zeek_link import ZeekLink
 from nidplug.service.loop import TICK_SECONDS, Chore, Service
+from nidplug.service.monitoring.distortions import Distortions
 from nidplug.service.monitoring.health import Health
 from nidplug.service.monitoring.status import STATUS_SECONDS, Status
 from nidplug.service.reload import Reloader
@@ -88,7 +89,9 @@ def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) 
     if settings.state_folder:
         history = stack.enter_context(closing(Store(settings.state_folder, settings, policy)))
         checkpoint.when_saved.append(history.note_saved)
-    sensors = Sensors(scorer, policy, checkpoint, delivery, scores, history)
+    sensors = Sensors(
+        scorer, policy, checkpoint, delivery, scores, history, Distortions(settings.state_folder)
+    )
     if settings.metrics_port:
         from nidplug.service.monitoring.server import serve_metrics  # slow to import
 

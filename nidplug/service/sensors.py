@@ -13,6 +13,7 @@ from nidplug.judges.budget import Budget
 from nidplug.judges.scorer import Scorer
 from nidplug.sensor import DistinctIds, Sensor
 from nidplug.service.delivery import Delivery
+from nidplug.service.monitoring.distortions import Distortions
 from nidplug.service.monitoring.drift import Drift
 from nidplug.service.monitoring.vitals import Vitals
 from nidplug.service.state.checkpoint import Checkpoint
@@ -30,9 +31,11 @@ class Sensors:
         delivery: Delivery,
         scores: ScoresFile | None = None,
         history: Store | None = None,
+        distortions: Distortions | None = None,
     ) -> None:
         self.scorer, self.policy, self.history = scorer, policy, history
         self.reading, self.vitals = Reading(scorer.model.needs_details, events=True), Vitals()
+        self.distortions = distortions or Distortions()
         self.drift: Drift | None = None
         """Sampled only if something is to read it."""
         self._checkpoint, self._delivery, self._scores = checkpoint, delivery, scores
@@ -57,6 +60,7 @@ class Sensors:
     def close(self, sensor: Sensor) -> None:
         self._deliver(sensor, sensor.detector.drain() + sensor.incidents.updates())
         del self._keys[sensor]
+        self.distortions.forget(sensor)
         self._counts = [self._counts[0] + sensor.counts, *(other.counts for other in self._keys)]
 
     def adopt(self, scorer: Scorer) -> None:
@@ -85,6 +89,8 @@ class Sensors:
             started = time.monotonic()
             alerts += sensor.detector.run([flows], on_step, self._budget if budgeted else None)
             self.vitals.note_batch(self._keys[sensor], flows, started)
+            if len(flows):
+                self.distortions.check(sensor)
         return self._deliver(sensor, alerts)
 
     def drain(self, sensor: Sensor) -> list[Alert]:

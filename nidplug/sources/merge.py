@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from nidplug.flows import Flows, Records
+from nidplug.errors import InputError
+from nidplug.flows import Flows, Records, joined
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,31 @@ def _rows(batch: Flows) -> Records:
 
 def _times(batch: Flows) -> NDArray[np.float64]:
     return (batch.records if batch.events is None else batch.events["flow"])["ts"]
+
+
+def kind_of(batch: Flows) -> int | None:
+    """Its side log, or None for flows."""
+    return None if batch.events is None or not len(batch.events) else int(batch.events["log"][0])
+
+
+def joined_logs(batches: Sequence[Flows]) -> Flows:
+    """Flows of logs that may differ in form."""
+    try:
+        return joined(batches)
+    except pa.ArrowException as error:
+        raise InputError(f"logs with columns of different types can't be merged: {error}") from error
+
+
+def places_among(flows: Flows, others: Flows) -> NDArray[np.intp]:
+    """For each of the others, the first flow that ended no earlier."""
+    ends, other_ends = (some.records["ts"] + some.records["duration"] for some in (flows, others))
+    return np.asarray(np.searchsorted(np.maximum.accumulate(ends), other_ends))
+
+
+def inserted(flows: Flows, others: Flows, places: NDArray[np.intp]) -> Flows:
+    """Each of the others goes before the flow at its place."""
+    order = np.insert(np.arange(len(flows)), places, len(flows) + np.arange(len(others)))
+    return joined_logs([flows, others]).take(order)
 
 
 class Side:
@@ -101,7 +128,7 @@ def regrouped(stream: Iterator[Flows], name: str) -> Iterator[Flows]:
     held: dict[int | None, list[Flows]] = {}
     size = 0
     for batch in stream:
-        held.setdefault(None if batch.events is None else int(batch.events["log"][0]), []).append(batch)
+        held.setdefault(kind_of(batch), []).append(batch)
         if (size := size + _rows(batch).nbytes) > _MOST_HELD_BYTES:
             break
     start = in_step(held.pop(None, []), list(held.values()))

@@ -27,6 +27,16 @@ class Reading:
     """Of files, as they lie on disk."""
     lacking: set[str] = field(default_factory=set)
     """The useful side logs that some sensor had none of."""
+    warned: dict[str, str] = field(default_factory=dict)
+    """By topic: what was odd about the input, though nothing was lost."""
+    sampling: bool = False
+    """Whether only the first rows are wanted, so blocks should be small."""
+
+    def warn(self, topic: str, text: str) -> None:
+        """Once for each topic."""
+        if topic not in self.warned and len(self.warned) < MOST_NAMED:
+            self.warned[topic] = text
+            log.warning("%s", text)
 
     def refuse_or_skip(self, refusals: Sequence[InputError], attempts: int) -> None:
         """Unusable inputs are named and skipped, unless there was no other."""
@@ -50,6 +60,9 @@ class Notes(Reading):
     """Keeps its warnings instead of showing them: nobody reads the terminal of a cluster's worker."""
 
     named: list[tuple[str, str]] = field(default_factory=list)
+
+    def warn(self, topic: str, text: str) -> None:
+        self.warned.setdefault(topic, text)
 
     def skip(self, place: str, reason: str) -> None:
         self.skipped += 1

@@ -57,6 +57,16 @@ def test_an_incident_across_midnight_stays_one(dask, tmp_path, warm_up):
         assert cut[name] == whole[name]
 
 
+def test_distortions_are_summed_and_days_given_newest_first_are_turned(dask, tmp_path):
+    for page, start in enumerate((MIDNIGHT + 100, MIDNIGHT - 100)):
+        rows = [row(n, ts=start - n // 2, src_port=30000 + n // 2) for n in range(40)]
+        save(tmp_path / f"logs/conn.{page}.log", tsv(rows))
+    looks = save(tmp_path / "logs/open_conn.log", tsv([row(ts=MIDNIGHT + 50)], "open_conn"))
+    said = cli("score", looks, tmp_path / "logs", "--cluster", dask.address, "--by-day").stderr
+    assert "2 tasks" in said
+    assert (said.count("newest first"), said.count("40 of 80 rows repeat a flow")) == (1, 1)
+
+
 def test_a_tunnel_across_midnight_stays_one(dask, tmp_path):
     lookups = tunnel(start=MIDNIGHT - START - 300)
     for day, own in enumerate((lookups[:300], lookups[300:])):

@@ -14,6 +14,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from nidplug.base.text import printable
+from nidplug.counts import DISTORTIONS
 from nidplug.errors import OutputError
 from nidplug.service.monitoring.drift import Drift
 from nidplug.service.monitoring.health import Health
@@ -47,6 +48,7 @@ class _Metrics(Collector):
         for name, about, count in (
             ("flows", "Flows scored.", counts.flows),
             ("flagged_flows", "Flows judged an attack.", counts.flagged),
+            ("cleared_flows", "Flows like an attack that lacked its evidence.", counts.cleared),
             ("glt_flows", "Flows that went through the GLT.", counts.passed_on),
             ("shed_flows", "Unclear flows left to the screen, for want of time.", counts.shed),
             ("zeek_dropped_flows", "Flows that Zeek dropped from its backlog.", counts.dropped_by_zeek),
@@ -57,6 +59,9 @@ class _Metrics(Collector):
         yield Gauge("nidplug_idle_seconds", "Time since the last flow.", time.monotonic() - vitals.fed_at)
         about = "The newest flow's age when flows were last scored."
         yield _by("source", Gauge, "nidplug_lag_seconds", about, vitals.lags.copy())
+        distorted = {kind: kind in self._sensors.distortions.kinds for kind in DISTORTIONS}
+        about = "1 while some sensor's recent flows have this fault."
+        yield _by("kind", Gauge, "nidplug_sensor_distorted", about, distorted)
 
     def _alerts(self) -> Iterator[Metric]:
         delivery, counts = self._health.delivery, self._sensors.counts

@@ -11,6 +11,7 @@ from nidplug.sources.logs.delimited import DelimitedParser
 from nidplug.sources.logs.eve import EveParser
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.read import parser_for
+from nidplug.sources.order import is_newest_first, times_of
 from nidplug.sources.reading import Reading
 
 IDLE_SECONDS = 3.0
@@ -26,7 +27,7 @@ class Feed:
         self.fed_at = time.monotonic()
         self._parser: Parser | None = None
         self._header: list[str] = []
-        self.refused = self._told = False
+        self.refused = self._told = self._begun = False
         self._barren = 0
 
     def take(self, data: bytes) -> Iterator[Flows]:
@@ -50,7 +51,12 @@ class Feed:
             if isinstance(self._parser, DelimitedParser):
                 for line in self._header:
                     self._parser.read_header(line, 1)
-        yield from self._parser.feed(block)
+        for batch in self._parser.feed(block):
+            if not self._begun and is_newest_first(times_of([batch])):
+                advice = "a followed log can't be turned round, so its alerts may be wrong. Use `score`"
+                self._reading.warn("order", f"{self.name} is newest first: {advice}")
+            self._begun = True
+            yield batch
         if not self._parser.flows and not self._told:
             self._barren += block.lines
             if self._barren >= (_PATIENCE if isinstance(self._parser, EveParser) else 20):

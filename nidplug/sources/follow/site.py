@@ -10,6 +10,7 @@ from typing import Any
 from nidplug.events import LOGS
 from nidplug.flows import Flows
 from nidplug.sources.follow.follower import Follower
+from nidplug.sources.logs.copies import without_labelled_copies
 from nidplug.sources.logs.read import by_kind, flow_logs_in
 from nidplug.sources.merge import Side, merged, remaining
 from nidplug.sources.reading import Reading
@@ -41,7 +42,7 @@ class SiteFollower:
     """As a Follower. A single file has no logs beside it, though it may hold events itself."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self._events = path, reading.events
+        self.path, self._events, self._reading = path, reading.events, reading
         self._listed: dict[str, list[Path]] = {}
         self._walk_seconds = 0.0
         self._flows = Follower(path, reading, partial(self._files, _FLOWS))
@@ -61,7 +62,8 @@ class SiteFollower:
         """The folder is walked once for all kinds, whenever the flows are searched for."""
         if kind == _FLOWS:
             started = time.monotonic()
-            flows, self._listed = by_kind(flow_logs_in(self.path, self._events))
+            logs = flow_logs_in(self.path, self._events)
+            flows, self._listed = by_kind(without_labelled_copies(logs, self._reading))
             self._walk_seconds = time.monotonic() - started
             for side in self._sides.values():
                 side.must_search = True

@@ -99,7 +99,7 @@ def read_blocks(stream: io.BufferedReader, name: str, reading: Reading) -> Itera
     try:
         while piece := stream.read1(1 << 16):  # small, too, since a damaged archive loses what a read held
             lines.add(piece)
-            if lines.size >= BLOCK_BYTES:
+            if lines.size >= BLOCK_BYTES or reading.sampling:
                 yield lines.take()
     except READ_ERRORS as error:
         yield lines.take()

@@ -13,6 +13,7 @@ from nidplug.sources.logs import columns, segments, side_logs
 from nidplug.sources.logs.blocks import POOL, Block
 from nidplug.sources.logs.parser import BadLines, Parser
 from nidplug.sources.logs.side_logs import SideLog
+from nidplug.sources.looks import LOOK_LOGS
 from nidplug.sources.reading import Reading
 
 _SEPARATORS = "\t,|;"
@@ -110,6 +111,7 @@ class DelimitedParser(Parser):
         self._names, self.log = [columns.canonical(name) for name in names], None
         lacking = columns.missing(self._names)
         self._foreign = "conn_state" in lacking and "orig_pkts" in lacking and self._path != "conn"
+        self._foreign |= self._path in LOOK_LOGS and not self.of_looks
         if self._foreign:
             kind = f"Zeek's {self._path} log" if self._path else "another kind of table"
             self._refusal = f"{self.name}:{line}: this seems to be {kind}; nidplug reads conn logs"

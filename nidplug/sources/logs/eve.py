@@ -16,6 +16,7 @@ from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.columns import ISO_TIME, LABELS
 from nidplug.sources.logs.eve_events import EveEvents, segment_columns
 from nidplug.sources.logs.json_lines import (
+    ZEEK_KEY,
     EventPicker,
     JsonParser,
     first_record,
@@ -23,6 +24,7 @@ from nidplug.sources.logs.json_lines import (
     select_lines,
 )
 from nidplug.sources.logs.parser import BadLines
+from nidplug.sources.order import is_newest_first
 from nidplug.sources.reading import Reading
 
 SORT_SECONDS, SORT_FLOWS = 30, 1 << 16
@@ -177,11 +179,22 @@ class EveParser(JsonParser):
 
     keeps_table = True  # it carries the time of writing
     _flow_mark = b'"event_type":"flow"'
+    _guest_mark = b'orig_h"'
 
     def __init__(self, name: str, reading: Reading) -> None:
         super().__init__(name, reading)
         self._held: list[Flows] = []
         self._period = -1
+        self._backwards = False
+        """Then each half minute is sorted downwards too, and the reader turns the whole log round."""
+
+    def _new_guest(self) -> JsonParser:
+        return JsonParser(self.name, self.reading)
+
+    def _are_guests(self, lines: pa.Array) -> pa.Array:
+        return pc.and_not(
+            pc.match_substring_regex(lines, ZEEK_KEY), pc.match_substring(lines, '"event_type"')
+        )
 
     def _new_picker(self) -> EventPicker:
         return EveEvents(self)
@@ -201,14 +214,15 @@ class EveParser(JsonParser):
         columns |= segment_columns(eve["vlan"], optional["host"])
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
-    def feed(self, block: Block) -> Iterator[Flows]:
-        for flows in super().feed(block):
+    def _feed_own(self, block: Block) -> Iterator[Flows]:
+        for flows in super()._feed_own(block):
             if flows.table is None:  # events, which needn't wait
                 yield flows
                 continue
-            periods = to_numpy(pa.concat_arrays(flows.table["timestamp"].chunks), np.int64) // (
-                SORT_SECONDS * 10**9
-            )
+            written = to_numpy(pa.concat_arrays(flows.table["timestamp"].chunks), np.int64)
+            periods = written // (SORT_SECONDS * 10**9)
+            if self._period < 0:
+                self._backwards = is_newest_first(np.tile(written / 1e9, (2, 1)))
             flows = (
                 replace(flows, table=flows.table.drop_columns("timestamp"))
                 if self.reading.details
@@ -217,28 +231,29 @@ class EveParser(JsonParser):
             # A step back by one period is only threads that write side by side.
             edges = [0, *(np.flatnonzero(np.diff(periods)) + 1).tolist(), len(flows)]
             for start, stop in itertools.pairwise(edges):
-                if periods[start] - self._period not in (0, -1):
-                    yield from self._sorted()
+                if periods[start] - self._period not in (0, 0 if self._backwards else -1):
+                    yield from self._held_flows()
                     self._period = int(periods[start])
                 while start < stop:
                     room = SORT_FLOWS - sum(map(len, self._held))
                     self._held.append(flows.cut(start, start := min(start + room, stop)))
                     if len(self._held[-1]) == room:
-                        yield from self._sorted()
+                        yield from self._held_flows()
 
     def flush(self) -> Iterator[Flows]:
         yield from self._unanswered(np.inf)
-        yield from self._sorted()
+        yield from self._held_flows()
 
     def _unanswered(self, now: float) -> Iterator[Flows]:
         if isinstance(self._picker, EveEvents):
             yield from self._picker.flush(now)
 
-    def _sorted(self) -> Iterator[Flows]:
+    def _held_flows(self) -> Iterator[Flows]:
         if self._held:
             flows, self._held = joined(self._held), []
             records = flows.records
             yield from self._unanswered((self._period + 1) * SORT_SECONDS)
-            yield flows.take(
-                np.lexsort((records["src_port"], records["dst_port"], records["ts"] + records["duration"]))
+            order = np.lexsort(
+                (records["src_port"], records["dst_port"], records["ts"] + records["duration"])
             )
+            yield flows.take(order[::-1].copy() if self._backwards else order)

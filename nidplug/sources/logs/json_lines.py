@@ -15,11 +15,15 @@ from nidplug.flows import Flows
 from nidplug.sources.logs import columns, segments
 from nidplug.sources.logs.blocks import POOL, Block
 from nidplug.sources.logs.parser import BadLines, Parser
+from nidplug.sources.looks import LOOK_LOGS
+from nidplug.sources.merge import inserted, joined_logs, places_among
 from nidplug.sources.reading import Reading
 
 MAX_NESTING = 100
 _CONN_MARKS = r'"(conn_state|orig_ip_bytes)"\s*:|"(_path|@stream)"\s*:\s*"conn"'
-_OTHER_PATH = r'"(_path|@stream)"\s*:\s*"(open_conn|conn_long)"'
+_OTHER_PATH = rf'"(_path|@stream)"\s*:\s*"({"|".join(LOOK_LOGS)})"'
+# As keys: in a value, which anyone can put there by a DNS query, the quotes would be escaped.
+EVE_KEY, ZEEK_KEY = r'[{,]\s*"event_type"\s*:', r'[{,]\s*"(ts|conn_state)"\s*:'
 # Zeek leaves out what is unset, but never these. Without them every flow would look unanswered.
 _ALWAYS_COUNTED = ("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
 _SEGMENT_KEYS = dict.fromkeys(segments.SENSOR_KEYS, pa.binary()) | dict.fromkeys(
@@ -114,6 +118,15 @@ def _picked(block: Block, lines: pa.Array, keep: pa.Array) -> tuple[Block, list[
     return Block(_joined(lines.filter(keep)), 0, len(numbers)), numbers.tolist()
 
 
+def _parted(block: Block, lines: pa.Array, chosen: pa.Array) -> tuple[Block, Block]:
+    """The block with only the chosen lines, and with only the others. The rest are blank, so numbers hold."""
+    import pyarrow.compute as pc
+
+    blank = strings(["\n"]).cast(pa.binary())[0]
+    some, others = (_joined(pc.if_else(chosen, *pair)) for pair in ((lines, blank), (blank, lines)))
+    return Block(some, block.first_line, block.lines), Block(others, block.first_line, block.lines)
+
+
 def split_lines(
     block: Block, sure: str, likely: str = "", unless: str = ""
 ) -> tuple[Block, list[int], Block]:
@@ -155,11 +168,15 @@ class JsonParser(Parser):
         "nidplug reads conn logs"
     )
     _flow_mark = b'"conn_state":'
+    _guest_mark = b'"event_type"'
+    """Without it, a block has no record of the other sensor."""
 
     def __init__(self, name: str, reading: Reading) -> None:
         super().__init__(name, reading)
         self._others = 0
         self._picker: EventPicker | None = None
+        self._guest: JsonParser | None = None
+        """Parses the other sensor's records, in a stream that has both Zeek's and Suricata's."""
         self._counted: tuple[Block | None, int] = None, 0
         """The last block, and its flow marks: counting them twice would slow a plain conn log."""
 
@@ -168,9 +185,49 @@ class JsonParser(Parser):
 
         return JsonEvents(self)
 
+    def _new_guest(self) -> "JsonParser":
+        from nidplug.sources.logs.eve import EveParser  # slow to import
+
+        return EveParser(self.name, self.reading)
+
+    def _are_guests(self, lines: pa.Array) -> pa.Array:
+        import pyarrow.compute as pc
+
+        return pc.and_not(pc.match_substring_regex(lines, EVE_KEY), pc.match_substring_regex(lines, ZEEK_KEY))
+
     def feed(self, block: Block) -> Iterator[Flows]:
         self._counted = block, block.data.count(self._flow_mark)
-        if self.reading.events and self._counted[1] != block.lines:
+        if self._counted[1] != block.lines and self._guest_mark in block.data:
+            lines = _lines(block)
+            if (are_guests := self._are_guests(lines)).true_count:
+                return self._feed_both(*_parted(block, lines, are_guests))
+        return self._feed_own(block)
+
+    def _feed_both(self, guests: Block, own: Block) -> Iterator[Flows]:
+        """Their flows are merged by time, so none may be held back."""
+        guest = self._guest = self._guest or self._new_guest()
+        guest.scored_lines, guest.gives_up, guest.flows, guest.event_rows = self.scored_lines, False, 0, 0
+        theirs = [*guest._feed_own(guests), *guest._held_flows()]
+        self.flows, self.event_rows = self.flows + guest.flows, self.event_rows + guest.event_rows
+        self.last_line = max(self.last_line, guest.last_line)
+        ours = [*self._feed_own(own), *self._held_flows()]
+        yield from (batch for batch in (*ours, *theirs) if batch.events is not None)
+        ours, theirs = list(filter(len, ours)), list(filter(len, theirs))
+        if ours and theirs and not self.reading.details:  # their tables differ
+            flows, others = joined_logs(ours), joined_logs(theirs)
+            yield inserted(flows, others, np.maximum.accumulate(places_among(flows, others)))
+        else:
+            yield from ours + theirs
+
+    def _held_flows(self) -> Iterator[Flows]:
+        yield from ()
+
+    def flush(self) -> Iterator[Flows]:
+        yield from self._guest.flush() if self._guest else ()
+
+    def _feed_own(self, block: Block) -> Iterator[Flows]:
+        counted, marks = self._counted
+        if self.reading.events and (block is not counted or marks != block.lines):
             self._picker = self._picker or self._new_picker()
             events, block = self._picker.take(block)
             yield from events
@@ -180,7 +237,7 @@ class JsonParser(Parser):
         tagged = b'"_path"' in block.head or b'"@stream"' in block.head
         counted, marks = self._counted
         if tagged or (marks if block is counted else block.data.count(self._flow_mark)) != block.lines:
-            return select_lines(block, _CONN_MARKS, _OTHER_PATH)
+            return select_lines(block, _CONN_MARKS, None if self.of_looks else _OTHER_PATH)
         return block, range(block.first_line, block.first_line + block.lines), 0
 
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -12,6 +13,7 @@ from nidplug.flows import Flows
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.columns import to_flows
 from nidplug.sources.logs.side_logs import SideLog
+from nidplug.sources.looks import is_look_log
 from nidplug.sources.reading import Reading
 
 GIVE_UP_AFTER = 100  # bad rows at the start of a file, with no good one
@@ -34,6 +36,8 @@ class Parser(ABC):
         """The side log that the rows at hand are of. None for flows."""
         self.beside = False
         """Whether the file lies beside a log of flows, and so needs none of its own."""
+        self.of_looks = is_look_log(Path(name))
+        """Whether it is named like open_conn or conn_long. In any other log, such rows are passed over."""
         self.scored_lines = 0
         """Rows up to this line are passed over, since an earlier run has scored them."""
 
@@ -52,7 +56,10 @@ class Parser(ABC):
 
     def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
         if self.log is None:
-            return to_flows(table, reject, self.reading.details or self.keeps_table) or None
+            flows = to_flows(table, reject, self.reading.details or self.keeps_table)
+            if self.of_looks:
+                flows.records["interim"] = True
+            return flows or None
         from nidplug.sources.logs.zeek_events import side_events  # slow to import
 
         return side_events(self.log, table, reject)

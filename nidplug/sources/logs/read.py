@@ -5,8 +5,11 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
+
+import numpy as np
 
 from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.errors import InputError
@@ -14,13 +17,16 @@ from nidplug.events import LOGS
 from nidplug.flows import Flows
 from nidplug.sources.lacking import USEFUL_LOGS
 from nidplug.sources.logs.blocks import Block, identity_of, read_blocks
+from nidplug.sources.logs.copies import without_copies
 from nidplug.sources.logs.delimited import DelimitedParser
-from nidplug.sources.logs.json_lines import JsonParser
+from nidplug.sources.logs.json_lines import EVE_KEY, ZEEK_KEY, JsonParser
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.sensors import folder_of
 from nidplug.sources.logs.stdin import STDIN, StandardInput
+from nidplug.sources.looks import is_look_log, with_looks
 from nidplug.sources.merge import in_step, regrouped
-from nidplug.sources.reading import Reading
+from nidplug.sources.order import Times, oldest_file_first, oldest_first, times_of
+from nidplug.sources.reading import Notes, Reading
 
 Scored = dict[str, int]
 """By the identity of each log, the last line of it that has been scored."""
@@ -33,7 +39,9 @@ _SIDE_LOG = re.compile(
     rf"(?:^|[.-]|^json_streaming_)({'|'.join(LOGS)})(?=\.|[-_]+\d)(?!.*cap).*\.(log|(nd)?jsonl?|[ct]sv|parquet|gz|zst)\b",
     re.IGNORECASE,
 )
-_EVE_KEY, _ZEEK_KEY = re.compile(rb'[{,]\s*"event_type"\s*:'), re.compile(rb'[{,]\s*"(ts|conn_state)"\s*:')
+_TAGS = re.compile(r" ?\(.*\)")  # Malcolm's conn(site,pcap,1767258000).log
+_EVE_KEY, _ZEEK_KEY = re.compile(EVE_KEY.encode()), re.compile(ZEEK_KEY.encode())
+_FIRST_ROWS = 100
 _ROTATION = re.compile(r"\.(\d{1,3})(\.gz|\.zst)?$")
 _CAPTURE = "is a packet capture. Make its conn.log with: zeek -C -r FILE"
 _STDIN_NAME = "standard input"
@@ -50,13 +58,13 @@ _OTHER_KINDS = {
 
 
 def is_flow_log(path: Path) -> bool:
-    name = path.name
+    name = _TAGS.sub("", path.name)
     return not name.startswith((".", "nidplug")) and bool(_FLOW_LOG.search(name) or _EVE_LOG.search(name))
 
 
 def side_log_of(path: Path) -> str | None:
     """The kind of side log that a file is named like."""
-    found = None if path.name.startswith((".", "nidplug")) else _SIDE_LOG.search(path.name)
+    found = None if path.name.startswith((".", "nidplug")) else _SIDE_LOG.search(_TAGS.sub("", path.name))
     return found[1].lower() if found and not is_flow_log(path) else None
 
 
@@ -115,10 +123,7 @@ def find_logs(inputs: Iterable[Path], events: bool = False) -> list[Path]:
                 raise InputError(
                     f"{path}: no file in this folder is named like a conn log or eve.json; name the files"
                 )
-            plain = set(logs)  # after `gunzip -k`, a log is there twice
-            found += (
-                log for log in logs if log.suffix not in (".gz", ".zst") or log.with_suffix("") not in plain
-            )
+            found += logs
         elif path == STDIN or path.exists():
             found.append(path)
         else:
@@ -133,7 +138,6 @@ def parser_for(block: Block, name: str, reading: Reading) -> Parser:
         raise InputError(f"{name}:1: its lines end in a bare carriage return. Save it with LF or CRLF")
     # The second line counts too: `tail -c` and rotation leave half a line at the top.
     if start.startswith(b"{") or start.partition(b"\n")[2].startswith(b'{"'):
-        # As keys: in a value, which anyone can put there by a DNS query, the quotes would be escaped.
         first = re.search(rb"^\{.*", block.data, re.MULTILINE) or [b""]
         if _EVE_KEY.search(first[0]) and not _ZEEK_KEY.search(first[0]):
             from nidplug.sources.logs.eve import EveParser  # slow to import
@@ -216,10 +220,38 @@ def _read_table(
         yield from read_parquet(stream, name, reading, beside)
 
 
+def first_ends(path: Path) -> Times:
+    """When a file's first rows ended. None of a pipe, which can be read only once."""
+    batches: list[Flows] = []
+    if path != STDIN and path.is_file():
+        beside = bool(side_log_of(path))
+        with suppress(InputError):  # it is named when it is read
+            for batch in read_log(path, Notes(events=beside, sampling=True), beside=beside):
+                batches.append(batch)
+                if times_of(batches).shape[1] >= _FIRST_ROWS:
+                    break
+    return np.array(times_of(batches)[1, :_FIRST_ROWS])
+
+
+def _in_order(paths: list[Path], reading: Reading) -> list[Path]:
+    """Logs of one kind, each once. Those of several sensors share no clock, and stay as they were given."""
+    paths = without_copies(paths, first_ends, reading)
+    if STDIN in paths or len({folder_of(log) for log in {log.parent: log for log in paths}.values()}) > 1:
+        return paths
+    return oldest_file_first(paths, first_ends, reading)
+
+
+def _read_forwards(
+    path: Path, reading: Reading, scored: Scored | None, beside: bool = False
+) -> Iterator[Flows]:
+    name = _STDIN_NAME if path == STDIN else str(path)
+    return oldest_first(read_log(path, reading, scored, beside), name, reading)
+
+
 def _read_side(paths: list[Path], reading: Reading, scored: Scored | None) -> Iterator[Flows]:
     for path in paths:
         try:
-            yield from read_log(path, reading, scored, beside=True)
+            yield from _read_forwards(path, reading, scored, beside=True)
         except InputError as error:
             reading.skip("skipped", str(error))
 
@@ -231,16 +263,17 @@ def read_logs(paths: list[Path], reading: Reading, scored: Scored | None = None)
     like side logs are merged in by time.
     """
     if not reading.events:
-        yield from _read_in_turn(paths, reading, scored)
+        yield from _read_flows(paths, reading, scored)
         return
     flows, kinds = by_kind(paths)
     if not flows:  # whatever their names, these were given to be scored
         flows, kinds = paths, {}
-    batches = _read_in_turn(flows, reading, scored)
+    batches = _read_flows(flows, reading, scored)
     if STDIN in flows:
         batches = regrouped(batches, _STDIN_NAME)
     lacking, any_flows = USEFUL_LOGS.keys() - kinds.keys(), False
-    for batch in in_step(batches, [_read_side(own, reading, scored) for own in kinds.values()]):
+    sides = [_read_side(_in_order(own, reading), reading, scored) for own in kinds.values()]
+    for batch in in_step(batches, sides):
         any_flows |= len(batch) > 0
         if batch.events is not None:
             lacking.discard(LOGS[batch.events["log"][0]])
@@ -249,12 +282,21 @@ def read_logs(paths: list[Path], reading: Reading, scored: Scored | None = None)
         reading.lacking |= lacking
 
 
+def _read_flows(paths: list[Path], reading: Reading, scored: Scored | None) -> Iterator[Flows]:
+    finals = _in_order([path for path in paths if not is_look_log(path)], reading)
+    batches = _read_in_turn(finals, reading, scored)
+    if not (looks := list(filter(is_look_log, paths))):
+        return batches
+    read_looks = _read_side if finals else _read_in_turn
+    return with_looks(batches, read_looks(looks, reading, scored), reading)
+
+
 def _read_in_turn(paths: list[Path], reading: Reading, scored: Scored | None) -> Iterator[Flows]:
     refusals: list[InputError] = []
     read_any = False
     for path in paths:
         try:
-            for batch in read_log(path, reading, scored):
+            for batch in _read_forwards(path, reading, scored):
                 read_any |= len(batch) > 0
                 yield batch
         except InputError as error:
