@@ -23,6 +23,7 @@ _INTERACTIVE_PORTS = np.isin(np.arange(1 << 16), (21, 22, 23, 3389, 5900))
 _WITHOUT_SYN = np.isin(STATES, ("OTH", "SH", "SHR", "RSTRH"))
 _TIME_PORTS = np.isin(np.arange(1 << 16), (13, 37, 123))
 FTP_DATA_PORT = 20
+_MOST_RETRIES = 8
 _TIMER_JITTER, _STEADY_JITTER, _ALIKE_SIZES = 3, 45, 25  # in about percent
 _FLOOD_PACKETS, _FLOOD_RATE = 1e5, 5000.0  # in one flow, and a second. Video is slower
 _BURST_HALF_LIFE = 3.47  # as the features' burst
@@ -70,6 +71,7 @@ def _scan(flagged: Flagged) -> Ruling:
     against = {
         "it is no request": (f["icmp"] > f["icmp_request"]) | (f["to_group"] > 0),
         "it is a server's reply": is_reply,
+        "it tries one service again and again": f["channel_flows"] > _MOST_RETRIES,
         "its host had looked the address up": is_sweep & (f.named("by") >= BY_LOOKUP),
         "it is one of many peers, and others answer": is_sweep
         & (
@@ -98,7 +100,9 @@ def _guessing(flagged: Flagged) -> Ruling:
     # Programs log in to file, mail and database servers all day, but not as quickly.
     is_interactive = _INTERACTIVE_PORTS[f.records["dst_port"]] | (f["port_login"] == 0)
     least = np.where(is_interactive, 15, np.where(f["sweep_period_ms"] < 5000, 40, NEVER))
-    return Ruling(against, np.where(is_completed & ~is_on_timer, least, NEVER))
+    least = np.where(is_on_timer, NEVER, least)
+    against["it logs in at a program's pace"] = (least == NEVER) & (f["channel_flows"] > _MOST_RETRIES)
+    return Ruling(against, np.where(is_completed, least, NEVER))
 
 
 def _control(flagged: Flagged) -> Ruling:

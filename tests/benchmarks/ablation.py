@@ -1,23 +1,15 @@
-"""Detection on captures that training never saw: python -m tests.benchmarks.unseen_captures DATA [folds|ablation]
-
-`folds` runs the built-in model's recipe, at half its size, three times, each time without a third of the
-captures. `ablation` trains variants on simulation alone, so every capture is unseen.
-"""
+"""Variants of the flow model, trained on simulation alone: python -m tests.benchmarks.ablation DATA"""
 
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from nidplug.alerts.policy import Policy
 from nidplug.features import per_flow
 from nidplug.features.stream import NAMES, FeatureStream
 from nidplug.features.windows import Windows
-from nidplug.judges.scorer import Scorer
-from nidplug.sensor import Sensor
 from nidplug_engines.networks.glt import SIZES, Glt, GltConfig
 from nidplug_training import default_model
 from nidplug_training.data.captures import count_classes
@@ -27,39 +19,7 @@ from nidplug_training.fitting import epochs
 from nidplug_training.fitting.from_captures import choose_threshold
 from nidplug_training.fitting.losses import power_smoothed
 from nidplug_training.judging.compare import fit_tree, tree_probabilities
-from nidplug_training.retrain import retrain
 from nidplug_training.simulation.corpus import simulate
-
-# Captures of one host stay together.
-FOLDS = (
-    ("ctu-normal-40", "honeypot-4-1", "mirai", "trojan", "nmap", "web-browsing"),
-    ("ctu-normal-42-1", "ctu-normal-42-2", "torii", "sweep", "syn-flood"),
-    ("sme11-ubuntu", "honeypot-5-1", "remcos", "ftp", "beacon"),
-)
-
-
-def folds(captures):
-    print(
-        "| Capture | Attack flows | Recall | Attack flows before the alert | Benign flows | Flagged | False alerts |"
-    )
-    for held_out in FOLDS:
-        with tempfile.TemporaryDirectory() as folder:
-            seen = [default_model.thinned(capture) for capture in captures if capture.name not in held_out]
-            settings = replace(default_model.SETTINGS, epochs=4, most_examples=450_000)
-            model = retrain(seen, Path(folder, "model"), settings, scenes=default_model.SCENES // 2).model
-            scorer = Scorer(model, "cpu")
-        for capture in (capture for capture in captures if capture.name in held_out):
-            attack, benign = capture.labels > 0, capture.labels == 0
-            verdicts, alerts = Sensor(scorer, Policy()).detector.judge(capture.flows())
-            flagged = verdicts.classes > 0
-            # An alert's uids are row numbers here, and it opened at the last of them.
-            opened = [list(map(int, a.uids)) for a in alerts if a.is_new]
-            first = min((rows[-1] for rows in opened if attack[rows].mean() > 0.5), default=None)
-            false = sum(benign[rows].mean() > 0.5 for rows in opened)
-            recall = f"{flagged[attack].mean():.1%}" if attack.any() else ""
-            before = attack[: first + 1].sum() if first is not None else "no alert" if attack.any() else ""
-            cells = (capture.name, attack.sum(), recall, before, benign.sum(), flagged[benign].sum(), false)
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def windows_of(capture, scaling):
@@ -116,5 +76,4 @@ def ablation(captures):
 
 
 if __name__ == "__main__":
-    for study in sys.argv[2:] or ("folds", "ablation"):
-        {"folds": folds, "ablation": ablation}[study](default_model.load(Path(sys.argv[1])))
+    ablation(default_model.load(Path(sys.argv[1])))
