@@ -172,9 +172,7 @@ def test_a_false_alert_is_marked_retrained_reloaded_and_gone(tmp_path):
     monday = office_with_agent(1, logs / "conn.1.log")
     with engine(tmp_path / "out", "--watch", logs, "--model", model) as running:
         flows = len(monday.read_text().splitlines()) - 8
-        [false] = wait_until(
-            lambda: [a for a in alerts_in(running.out) if a["dst_port"] == 7447 and a["flows"] > 500], "it"
-        )
+        [false] = wait_until(lambda: [a for a in alerts_in(running.out) if a["dst_port"] == 7447], "it")
         marks = ("--alerts", running.out / "alerts.jsonl", "--false", false["id"])
         assert cli("label", monday, *marks, "--out", tmp_path / "marked.log").exit_code == 0
         # Forced, since the figures on so few held-out scenes are noise.

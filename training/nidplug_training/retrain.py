@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nidplug.alerts.policy import Policy
-from nidplug.errors import InputError
+from nidplug.errors import InputError, ModelError
 from nidplug.flows import Flows, Records
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BENIGN, Model
@@ -138,8 +138,14 @@ def install_unless_worse(model: Model, out: Path, worse: list[str], guarded: boo
 
 
 def current_model(out: Path, base: Model | None, force: bool) -> Model | None:
-    """The one that a new model is compared with."""
-    return Model.load(out) if staging.holds_model(out) and not force else base
+    """The one that a new model is compared with. With `force`, one at `out` that is unusable is passed over."""
+    try:
+        model = Model.load(out) if staging.holds_model(out) else base
+    except ModelError:
+        if not force:
+            raise
+        return base
+    return base if force and model and model.data_set else model
 
 
 def retrain(

@@ -76,7 +76,7 @@ def _conclude(result: "Retrained", out: Path, withheld: bool = False) -> None:
         if result.on_site and result.on_site.setbacks:
             log.error(
                 "if a lost alert is false, run this again with --false ID. If it is true, keep the current model "
-                "and put the false ones on the allowlist, or label it with `nidplug label --true ID` and train on that"
+                "and put the false ones on the allowlist"
             )
         if (out / MANIFEST).is_file():
             log.error("the model at %s stays, and the new one is kept aside; --force replaces it anyway", out)
@@ -172,13 +172,11 @@ def command(
     if base and (arch or base.architecture) != base.architecture:
         raise click.UsageError(f"the model to start from is a {base.architecture}, and stays so")
     feature_set = base.feature_set if base else feature_set or SETS[0]
-    classic = feature_set in CLASSIC or (
-        not force and (target / MANIFEST).is_file() and Model.load(target).needs_details
-    )
 
     from nidplug_training.retrain import Reviewed, current_model, retrain  # loads torch
 
     current, reading = current_model(target, base, force) or Model.load(), Reading(details=True)
+    classic = feature_set in CLASSIC or current.needs_details
     logs = [_read(path, False, reading, classic) for path in inputs]
     logs += [_read(path, True, reading, classic) for path in benign]
     scorer, policy = Scorer(current, "cpu"), Policy.of(settings, current.classes)
