@@ -15,7 +15,7 @@ from nidplug.counts import Counts
 from nidplug.features.distortions import Repeated, Repeats
 from nidplug.features.sets import InputStream
 from nidplug.features.stream import Features
-from nidplug.flows import Flows
+from nidplug.flows import Flows, Records
 from nidplug.judges.activity import Activity
 from nidplug.judges.beacons import Beacons
 from nidplug.judges.budget import Budget
@@ -36,6 +36,7 @@ class Step(NamedTuple):
     """Less the rows that repeat a flow, and with their names. The rest is of these."""
     features: Features
     distinct_verdicts: Verdicts
+    notes: Records
 
 
 class _Prepared(NamedTuple):
@@ -140,7 +141,7 @@ class Detector:
                 np.count_nonzero(~(seen.facts["from_inside"] | seen.facts["to_inside"]))
             )
             of_all = Verdicts(*self._repeats.spread(repeated, verdicts.scores, verdicts.classes))
-            on_step(Step(flows, of_all, seen.flows, features, verdicts))
+            on_step(Step(flows, of_all, seen.flows, features, verdicts, activity.notes))
         return alerts
 
     def drain(self) -> list[Alert]:

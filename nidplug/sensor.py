@@ -3,18 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
 
 from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.finding import Findings, Listener
-from nidplug.alerts.incidents import MOST_ENDED_LEADS, Incidents
+from nidplug.alerts.desk import Desk
+from nidplug.alerts.finding import Listener
 from nidplug.alerts.policy import Policy
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
 from nidplug.detector import Detector, Step
-from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 from nidplug.judges.beacons import Beacons
 from nidplug.judges.dns import GeneratedNames, Tunnels
@@ -23,6 +19,7 @@ from nidplug.judges.icmp import IcmpTunnels
 from nidplug.judges.judge import Judge
 from nidplug.judges.logins import Guessing, Spraying
 from nidplug.judges.scorer import Scorer
+from nidplug.judges.sessions import Sessions
 from nidplug.judges.site import Site
 from nidplug.judges.uploads import Uploads
 from nidplug.judges.web import WebScans
@@ -41,7 +38,7 @@ def new_detector(
     """With every judge, and then `judges`. Where two speak of one flow, the later stands."""
     names = Names(policy.known_names)
     of_control = Tunnels(), GeneratedNames(names), IcmpTunnels(), Beacons(scorer.beats)
-    usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads(), SpreadFloods()
+    usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads(), SpreadFloods(), Sessions()
     return Detector(scorer, Site(names, policy.inside), listener, counts, (*usual, *judges))
 
 
@@ -50,59 +47,18 @@ def flow_detector(scorer: Scorer, policy: Policy) -> Detector:
     return Detector(scorer, Site(Names(policy.known_names), policy.inside))
 
 
-class Leads(Incidents):
-    """Incidents that lack the evidence for an alert. They interrupt nobody, and `updates` gives them all."""
-
-    def __init__(self, policy: Policy, beside: Incidents, sensor: str = "") -> None:
-        """Those `beside` them may fall short of an alert too."""
-        super().__init__(policy, Counts(), sensor, live=False)
-        self._beside = beside
-        self.ended: list[Alert] = []
-
-    def keep(self, ended: list[Alert]) -> None:
-        self.ended += ended
-        del self.ended[:-MOST_ENDED_LEADS]
-
-    def updates(self, now: float | None = None) -> list[Alert]:
-        ended, self.ended = self.ended, []
-        return ended + super().updates(now) + self._beside.leads()
-
-
-class Desk(NamedTuple):
-    """A listener that sends each finding to the alerts or to the leads."""
-
-    incidents: Incidents
-    leads: Leads
-
-    def add(self, findings: Findings) -> list[Alert]:
-        are_leads, start = findings.are_leads, 0
-        became_sure = np.flatnonzero(
-            findings.earlier is not None and ~are_leads & (findings.earlier["flows"] > 0)
-        )
-        for stop in (*became_sure.tolist(), len(findings)):
-            if len(rows := start + np.flatnonzero(are_leads[start:stop])):
-                self.leads.keep(self.leads.add(findings.take(rows)))
-            if (start := stop) < len(findings):
-                self.leads.withdraw(findings.take(np.array([stop])))
-        return self.incidents.add(findings.where(~are_leads))
-
-    def advance(self, clock: Clock) -> list[Alert]:
-        self.leads.keep(self.leads.advance(clock))
-        return self.incidents.advance(clock)
-
-
 class Sensor:
     def __init__(
         self, scorer: Scorer, policy: Policy, name: str = "", live: bool = True, judges: Sequence[Judge] = ()
     ) -> None:
         """Unless `live`, alerts come only in their last states."""
         self.name, self.counts = name, Counts()
-        self.incidents = Incidents(policy, self.counts, name, live)
-        self.leads = Leads(policy, self.incidents, name)
-        self.detector = new_detector(scorer, policy, Desk(self.incidents, self.leads), self.counts, judges)
+        self._desk = desk = Desk(policy, self.counts, name, live)
+        self.incidents, self.leads, self.silenced = desk.incidents, desk.leads, desk.silenced
+        self.detector = new_detector(scorer, policy, desk, self.counts, judges)
 
     def parts(self) -> dict[str, Part]:
-        return self.detector.parts() | {"incidents": self.incidents, "leads": self.leads}
+        return self.detector.parts() | self._desk.parts()
 
     def score_all(
         self, batches: Iterable[Flows], on_step: Callable[[Step], object] = lambda _: None
@@ -116,7 +72,7 @@ class DistinctIds:
     """An id comes from a flow alone. Where two sensors log the very same flow, the second's alert gets another."""
 
     def __init__(self) -> None:
-        self._owners: dict[str, str] = {}
+        self._owners: dict[tuple[str, int], str] = {}
 
     def __call__(self, alerts: Iterable[Alert], sensor: str) -> list[Alert]:
         if len(self._owners) > _MOST_IDS:
@@ -124,7 +80,8 @@ class DistinctIds:
         return [self._distinct(alert, sensor) for alert in alerts]
 
     def _distinct(self, alert: Alert, sensor: str) -> Alert:
-        owner = self._owners[alert.id] = self._owners.pop(alert.id, sensor)  # last, as the latest used
+        key = alert.id, alert.status
+        owner = self._owners[key] = self._owners.pop(key, sensor)  # last, as the latest used
         if owner == sensor:
             return alert
         return replace(alert, id=hashlib.sha256(ascii([alert.id, sensor]).encode()).hexdigest()[:16])

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from nidplug.alerts.classes import class_named
+from nidplug.alerts.trace import Point, points_of
 
 _INTERNAL = {"internal": True}
+ALERT, LEAD, ALLOWED = 1, 0, -1
+"""An incident's status. The last would have been one of the others, but for the allowlist."""
 
 
 def endpoint(host: str, port: int | None) -> str:
@@ -28,6 +31,7 @@ class Sample:
     dst: str
     dst_port: int
     proto: str
+    ts: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +46,15 @@ class Peer:
     def __str__(self) -> str:
         address = endpoint(self.dst, self.dst_port)
         return f"{self.name} at {address}" if self.name else address
+
+
+class Target(NamedTuple):
+    """Where some of an incident's flows went. None stands for several."""
+
+    dst: str | None
+    name: str | None
+    port: int | None
+    proto: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,6 +96,41 @@ class Alert:
     """Whether this state follows a big change, or may be the last."""
     is_repeat: bool = field(default=False, metadata=_INTERNAL)
     """Whether this state was given before, and comes again only because it has become a milestone."""
+
+    status: int = field(default=ALERT, metadata=_INTERNAL)
+    doubt: str | None = field(default=None, metadata=_INTERNAL)
+    """Why a lead is no alert."""
+    trace: tuple[int, ...] = field(default=(), metadata=_INTERNAL)
+    """Packed: see `points`."""
+    beats: tuple[tuple[float, float, float], ...] = field(default=(), metadata=_INTERNAL)
+    """The time, gap and size of the beats just before its judge first spoke."""
+    examples: tuple[str, ...] = field(default=(), metadata=_INTERNAL)
+    """A few of the names that it looked up."""
+
+    @property
+    def host(self) -> str:
+        """Whom it is about: an address, or for a spread flood a network."""
+        return self.subject.rpartition(" ")[2]
+
+    @property
+    def targets(self) -> list[Target]:
+        """Its peers, and one of which nothing is known if it has more than those."""
+        is_one_port = not class_named(self.label).spreads or self.evidence.get("ports", 1) == 1
+        known = [
+            Target(peer.dst, peer.name, peer.dst_port if is_one_port else None, self.proto)
+            for peer in self.peers
+        ]
+        if self.evidence.get("hosts", 0) <= len(known) or not (
+            self.dst is None or class_named(self.label).spreads
+        ):
+            return known or [Target(self.dst, self.name, self.dst_port, self.proto)]
+        return [*known, Target(None, None, self.dst_port if is_one_port else None, self.proto)]
+
+    @property
+    def points(self) -> list[Point]:
+        """Up to about 80 of its flows, oldest first."""
+        found = points_of(self.trace, self.sample.ts, class_named(self.label).spreads)
+        return sorted([*(Point(*beat) for beat in self.beats), *found], key=lambda point: point.ts)
 
     @property
     def is_notice(self) -> bool:

@@ -14,17 +14,18 @@ from nidplug.errors import InputError
 from nidplug.flows import Records
 
 
-def _plain(label: str) -> str:
+def plain_label(label: str) -> str:
     return label.removeprefix("Nidplug::").replace(" ", "_").casefold()
 
 
-def read_allowlist(path: Path, classes: Sequence[str]) -> tuple[Rule, ...]:
+def read_allowlist(path: Path, classes: Sequence[str] | None) -> tuple[Rule, ...]:
+    """Without `classes`, any label may be named."""
     rules = read_rules(path, "allow")
     for number, rule in enumerate(rules, 1):
         place = f"{path}: [[allow]] number {number}"
         if replace(rule, start=Rule.start, end=Rule.end) == Rule():
             raise InputError(f"{place} would silence every alert: give a src, dst, host, name, port or label")
-        if rule.label is not None and _plain(rule.label) not in map(_plain, classes):
+        if classes and rule.label is not None and plain_label(rule.label) not in map(plain_label, classes):
             require_known(rule.label, classes[1:], place)
     return rules
 
@@ -39,6 +40,8 @@ def allowed(
     """Expiry goes by the flows' own time, so an old log gives what it gave live."""
     found = np.zeros(len(records), np.bool_)
     for rule in rules:
-        named = np.array([rule.label is None or _plain(rule.label) == _plain(name) for name in classes])
+        named = np.array(
+            [rule.label is None or plain_label(rule.label) == plain_label(name) for name in classes]
+        )
         found |= named[labels] & rule.matches(records, names)
     return found

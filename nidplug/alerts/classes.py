@@ -107,6 +107,19 @@ CLASSES = {
         ),
     )
 }
+BEHAVIOURS = (
+    *(kind.behaviour for kind in CLASSES.values()),
+    *(
+        "dns_tunnel",
+        "generated_names",
+        "icmp_tunnel",
+        "long_connection",
+        "spraying",
+        "spread_flood",
+        "web_scan",
+    ),
+)
+"""Those of the built-in judges."""
 OTHER = AttackClass("Attack", "other", 1, "high", "medium", "Misc Attack")
 
 

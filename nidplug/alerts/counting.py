@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.alerts import ledger
+from nidplug.alerts import ledger, trace
 from nidplug.alerts.classes import LASTING_SECONDS, QUIET_SECONDS
 from nidplug.alerts.finding import NEVER
 from nidplug.alerts.ledger import (
@@ -127,7 +127,9 @@ def _take_peer(incident: Record, peers: Records, use: Record, flow: Record, name
     peer = peers[at]
     peer["dst"][0], peer["dst"][1] = flow["dst"][0], flow["dst"][1]
     peer["flows"] = peer["failed"] = peer["to_login"] = peer["unidentified"] = peer["to_odd_port"] = 0
-    peer["sent"] = peer["score_sum"] = peer["longest"] = peer["port_lead"] = peer["name_key"] = 0
+    peer["sent"] = peer["score_sum"] = peer["longest"] = peer["port_lead"] = peer["name_key"] = peer[
+        "last_start"
+    ] = 0
     peer["name"][USED] = peer["gaps"][USED] = peer["sizes"][USED] = peer["starts"][USED] = 0
     return at
 
@@ -203,6 +205,8 @@ def _count(
         if not incident["spreads"]:
             most_starts = _MOST_LASTING_STARTS if incident["lasts"] else _MOST_STARTS
             _note_rhythm(peer, arena, flow["ts"], entry["size"], most_starts)
+        if not entry["is_earlier"]:
+            trace.note(incident, peer, arena, flow, entry["size"])
         lists.add_distinct(arena, incident["sources"], entry["source"])
         lists.add_distinct(arena, incident["hosts"], entry["host"])
         lists.add_distinct(arena, incident["ports"], entry["port"])
@@ -337,6 +341,7 @@ def count_findings(
             lists.add_text(arena, peer["name"], names[1], names[0][row], names[0][row + 1])
         if ruling["rank"] > incident["rank"] or not incident["rank"]:
             incident["kind"], incident["rank"] = ruling["kind"], ruling["rank"]
+        incident["doubt"] = ruling["doubt"] or incident["doubt"]
         incident["grounds"] |= ruling["ground"]
         if ruling["ally"] and not incident["grounds"] & ALLIED:
             ally = _find(incidents, index, ruling["ally"], flow, entry["last_ts"])[0]

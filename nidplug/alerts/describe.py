@@ -6,10 +6,11 @@ from ipaddress import ip_network
 from operator import attrgetter
 from typing import Any
 
-from nidplug.alerts.alert import Alert, Peer, Sample
+from nidplug.alerts.alert import ALERT, LEAD, Alert, Peer, Sample
 from nidplug.alerts.classes import SEVERITIES, class_named
 from nidplug.alerts.community_id import community_id
 from nidplug.alerts.counting import ALLIED
+from nidplug.alerts.doubts import Doubt, words_of
 from nidplug.alerts.evidence import as_object, evidence_of, ranking_score
 from nidplug.alerts.finding import Kind
 from nidplug.alerts.ledger import Ledger
@@ -19,6 +20,7 @@ from nidplug.base import lists
 from nidplug.base.addresses import from_pair
 from nidplug.flows import PROTOCOLS, TCP, UDP
 
+_MOST_BEATS = 16
 Measured = Mapping[str, Sequence[Any]]
 """A judge's own evidence by name: its value and its wording."""
 
@@ -39,6 +41,7 @@ def describe(
     kind: Kind,
     sensor: str,
     measured: Measured,
+    exhibits: Sequence[Any],
     new_peers: Sequence[int],
     **flags: bool,
 ) -> Alert:
@@ -59,7 +62,13 @@ def describe(
         from_pair(incident.dst),
     )
     sample = Sample(
-        uids[0], str(src), incident.src_port, str(dst), incident.dst_port, _transport(incident.proto)
+        uids[0],
+        str(src),
+        incident.src_port,
+        str(dst),
+        incident.dst_port,
+        _transport(incident.proto),
+        incident.ts,
     )
     host = sample.src if incident.role == FROM else sample.dst
     if kind.is_wide:
@@ -83,6 +92,8 @@ def describe(
             f"the host also has an alert for {str(class_named(kind.label).ally).replace('_', ' ')}"
         )
     is_lead = kind.is_lead or not incident.alerted
+    doubt = (words_of(incident.doubt) or Doubt.TOO_FEW.words) if is_lead else None
+    said = reasons(seen, peers if leads and not incident.spreads else (), from_judge, kind.noun)
     return Alert(
         id=hashlib.sha256(identity.encode()).hexdigest()[:16],
         first_ts=round(incident.first_ts, 6),
@@ -97,7 +108,7 @@ def describe(
         flows=incident.flows,
         uids=uids,
         community_id=community_id(src, sample.src_port, dst, sample.dst_port, incident.proto),
-        reasons=reasons(seen, peers if leads and not incident.spreads else (), from_judge, kind.noun),
+        reasons=(*said, f"no alert, since {doubt}") if doubt else said,
         technique=kind.technique,
         model=kind.judge,
         sensor=sensor,
@@ -109,5 +120,12 @@ def describe(
         subject=f"{ROLES[incident.role]} {host}",
         is_new=not incident.told,
         new_peers=tuple(_peer(rows[at], ledger) for at in new_peers),
+        status=LEAD if is_lead else ALERT,
+        doubt=doubt,
+        trace=tuple(lists.words_of(ledger.arena, incident.trace).tolist()),
+        beats=tuple(tuple(beat) for exhibit in exhibits if not isinstance(exhibit, str) for beat in exhibit)[
+            :_MOST_BEATS
+        ],
+        examples=tuple(exhibit for exhibit in exhibits if isinstance(exhibit, str)),
         **flags,
     )

@@ -14,6 +14,7 @@ from nidplug.base.arrays import from_numpy, strings
 from nidplug.features.clocks import Clock
 from nidplug.flows import FLOW, Flows, Records
 
+MOST_EXHIBITS = 8
 NEVER = 32767
 """As the `least` of a finding that can open no alert."""
 TIMING, LOOKUPS, FAILED_LOOKUPS, PINGS, VOLUME = (1 << bit for bit in range(5))
@@ -84,6 +85,10 @@ class Findings:
     """Whether it leaves the site even if its flow ends inside, at a proxy or a resolver."""
     least: NDArray[np.int16] | None = None
     """How many findings its incident needs for this one to open the alert, if more than its class asks."""
+    doubts: NDArray[np.uint8] | None = None
+    """What kept it from being an alert's, as a `Doubt`, or 0."""
+    exhibits: NDArray[np.object_] | None = None
+    """For a few of them, to show: a name that was looked up, or a list of beats. Else 0."""
 
     @classmethod
     def of(cls, kind: Kind, flows: Flows, scores: NDArray[np.float32], **more: Any) -> Self:
@@ -154,6 +159,8 @@ def merged(parts: Sequence[Findings]) -> Findings:
         earlier := column("earlier", EARLIER),
         column("outward", np.bool_),
         column("least", np.int16),
+        column("doubts", np.uint8),
+        column("exhibits", object) if any(part.exhibits is not None for part in parts) else None,
     )
     is_own = earlier["flows"] == 0
     order = np.lexsort((is_own, places))

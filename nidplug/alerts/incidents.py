@@ -22,7 +22,7 @@ from nidplug.alerts.counting import (
 )
 from nidplug.alerts.describe import describe
 from nidplug.alerts.entries import entries_of
-from nidplug.alerts.finding import Findings, Kind
+from nidplug.alerts.finding import MOST_EXHIBITS, Findings, Kind
 from nidplug.alerts.ledger import DUE, TOLD, Ledger
 from nidplug.alerts.migration import from_version_1
 from nidplug.alerts.policy import WITHIN, Kinds, Policy
@@ -62,6 +62,7 @@ class Incidents:
         self._segments: dict[int, str] = {}
         self._measured: dict[int, dict[str, Sequence[Any]]] = {}
         """The judges' own evidence, by the incident's number."""
+        self._exhibits: dict[int, list[Any]] = {}
         self._swept, self._warn_at = -math.inf, 1
         self._ended_leads: list[Alert] = []
 
@@ -89,6 +90,10 @@ class Incidents:
             self._segments |= flows.segments
             for name, (values, wording) in findings.evidence.items():
                 self._measure(owners[start:row], name, values[start:row], wording)
+            for at in (
+                () if findings.exhibits is None else start + np.flatnonzero(findings.exhibits[start:row])
+            ):
+                self._exhibit(int(owners[at]), findings.exhibits[at])  # type: ignore[index]
             for at in events[:made].tolist():
                 is_open = ledger.incidents[at]["is_open"]
                 alerts += [self._tell(at, _MOST_NEW_PEERS)] if is_open else self._last([at])
@@ -102,10 +107,16 @@ class Incidents:
         for owner, value in zip(owners[latest].tolist(), values[latest].tolist(), strict=True):
             self._measured.setdefault(owner, {})[name] = int(value) if value == int(value) else value, wording
 
+    def _exhibit(self, owner: int, exhibit: Any) -> None:
+        kept = self._exhibits.setdefault(owner, [])
+        if len(kept) < MOST_EXHIBITS and exhibit not in kept:
+            kept.append(exhibit)
+
     def withdraw(self, findings: Findings) -> None:
-        """Takes their conversations out of the incidents that have them."""
+        """Takes their conversations out of the leads that have them."""
         if len(self._ledger.rows):
-            numbers = self._kinds.numbers(findings.kinds)[findings.codes]
+            as_leads = [kind._replace(is_lead=True) for kind in findings.kinds]
+            numbers = self._kinds.numbers(as_leads)[findings.codes]
             rulings = self._policy.rule_on(
                 findings, self._kinds, numbers, np.full(len(numbers), -1), Counts()
             )
@@ -156,8 +167,16 @@ class Incidents:
         incident = self._ledger.incidents[row]
         sensor = " ".join(filter(None, (self._sensor, self._segments.get(int(incident["segment"])))))
         measured = self._measured.get(int(incident["number"]), {})
+        exhibits = self._exhibits.get(int(incident["number"]), [])
         return describe(
-            self._ledger, row, self._kinds.all[incident["kind"]], sensor, measured, new_peers, **flags
+            self._ledger,
+            row,
+            self._kinds.all[incident["kind"]],
+            sensor,
+            measured,
+            exhibits,
+            new_peers,
+            **flags,
         )
 
     def _last(self, rows: Iterable[int]) -> list[Alert]:
@@ -199,9 +218,9 @@ class Incidents:
         self._segments = {
             key: self._segments[key] for key in self._segments.keys() & set(rows["segment"].tolist())
         }
-        self._measured = {
-            key: self._measured[key] for key in self._measured.keys() & set(rows["number"].tolist())
-        }
+        numbers = set(rows["number"].tolist())
+        self._measured = {key: self._measured[key] for key in self._measured.keys() & numbers}
+        self._exhibits = {key: self._exhibits[key] for key in self._exhibits.keys() & numbers}
         return alerts
 
     def _evict(self) -> list[Alert]:
@@ -230,6 +249,7 @@ class Incidents:
             "kinds": self._kinds.all,
             "segments": list(self._segments.items()),
             "measured": list(self._measured.items()),
+            "exhibits": list(self._exhibits.items()),
         }
         return Snapshot(self._ledger.tables() | self._votes.tables(), notes)
 
@@ -242,4 +262,5 @@ class Incidents:
         stored.fill(votes.tables())
         self._kinds = Kinds([Kind(*fields) for fields in notes["kinds"]])
         self._segments, self._measured = dict(notes["segments"]), dict(notes["measured"])
+        self._exhibits = dict(notes.get("exhibits", ()))
         self._ledger, self._votes = ledger, votes

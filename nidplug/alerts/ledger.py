@@ -18,7 +18,7 @@ _TOTALS = [
     ("longest", "f4"),
 ]
 # `open` has the connections that aren't over: a digest of each uid, and its bytes so far.
-_INCIDENT_LISTS = ("uids", "sources", "hosts", "ports", "open")
+_INCIDENT_LISTS = ("uids", "sources", "hosts", "ports", "open", "trace")
 _PEER_LISTS = ("name", "gaps", "sizes", "starts")
 INCIDENT = np.dtype(
     [
@@ -54,6 +54,9 @@ INCIDENT = np.dtype(
         ("any_segment", "?"),  # it is from a checkpoint without segments, and takes its next flow's
         ("rank", "u1"),  # of its kind; 0 unless that is conclusive
         ("grounds", "u1"),  # a bit for each kind of evidence
+        ("doubt", "u1"),  # the latest
+        ("trace_halvings", "u1"),
+        ("traced", "i8"),
     ],
     align=True,
 )
@@ -63,6 +66,7 @@ PEER = np.dtype(
         ("dst", "u8", 2),
         ("weight", "i8"),  # its flows, and those of the peers whose place it took
         ("name_key", "i8"),
+        ("last_start", "f8"),
         ("port_lead", "i8"),  # how far `dst_port` leads all others
         *_TOTALS,
         *((name, *SPAN) for name in _PEER_LISTS),
@@ -92,7 +96,7 @@ def peer_words(peer: Record) -> int:
 def close(incident: Record, peers: Records, arena: Arena, use: Record) -> None:
     """It can still be read, until the ledger is packed."""
     words = incident["uids"][ROOM] + incident["sources"][ROOM] + incident["hosts"][ROOM]
-    words += incident["ports"][ROOM] + incident["open"][ROOM]
+    words += incident["ports"][ROOM] + incident["open"][ROOM] + incident["trace"][ROOM]
     at = incident["first_peer"]
     while at >= 0:
         words += peer_words(peers[at])

@@ -13,10 +13,11 @@ from nidplug.alerts.classes import SEVERITIES, class_named
 from nidplug.alerts.finding import Findings, Kind
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import Network, networks_of, within
+from nidplug.base.padded import digests, padded
 from nidplug.base.slots import digest
 from nidplug.counts import Counts
 from nidplug.errors import InputError
-from nidplug.flows import Records
+from nidplug.flows import NAME_BYTES, Records
 from nidplug.names.table import read_known
 from nidplug.settings import Settings
 
@@ -44,6 +45,7 @@ RULING = np.dtype(
         ("lasts", "?"),
         ("rank", "u1"),
         ("ground", "u1"),
+        ("doubt", "u1"),
     ],
     align=True,
 )
@@ -141,6 +143,15 @@ class Policy:
         if (is_wide := by_kind["is_wide"][numbers]).any():
             networks = digest(labels, *networks_of(records["dst"]).T)
             rulings["key"] = np.where(is_wide, networks, rulings["key"])
+        # Each conversation is a lead of its own, or a host's busiest poll would hide its slow beacon.
+        if (is_apart := by_kind["is_lead"][numbers] & by_kind["lasts"][numbers] & (roles == FROM)).any():
+            names = 0 if findings.names is None else digests(padded(findings.names, NAME_BYTES))
+            servers = np.where(names == 0, digest(*records["dst"].T), names)
+            rulings["key"] = np.where(
+                is_apart, digest(rulings["key"], servers, records["dst_port"]), rulings["key"]
+            )
+        if findings.doubts is not None:
+            rulings["doubt"] = findings.doubts
         allies = by_kind["ally"][numbers]
         if (has_ally := (allies >= 0) & from_inside & (roles == FROM)).any():
             rulings["ally"] = np.where(has_ally, incident_keys(allies, roles, records), 0)

@@ -22,7 +22,7 @@ def span(seconds: float) -> str:
     return f"{_amount(seconds * 1000)} ms" if seconds >= 0.001 else "under 1 ms"
 
 
-def _volume(size: float) -> str:
+def volume(size: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= 2 * scale:
             return f"{_amount(size / scale)} {unit}"
@@ -60,14 +60,14 @@ def _service(seen: Evidence) -> Iterator[str]:
 def _remarks(seen: Evidence, leader: Peer | None, of_flows: bool) -> Iterator[str]:
     whose = f" to {leader}" if leader else ""
     if seen["sent_bytes"] >= 1e7:
-        yield f"{_volume(seen['sent_bytes'])} sent"
+        yield f"{volume(seen['sent_bytes'])} sent"
     if seen.get("period_seconds", 0) >= 0.001:
         steadiness = "regularly" if seen["jitter"] < _REGULAR else "typically"
         yield f"one every {span(seen['period_seconds'])}{whose}, {steadiness}"
     if "usual_upload_bytes" in seen:
         usual = seen["usual_upload_bytes"]
         yield (
-            f"its largest before to a rare place was {_volume(usual)}"
+            f"its largest before to a rare place was {volume(usual)}"
             if usual
             else "its first to a rare place"
         )
@@ -81,7 +81,7 @@ def _remarks(seen: Evidence, leader: Peer | None, of_flows: bool) -> Iterator[st
         yield f"one connection open for {span(seen['longest_seconds'])}"
     yield from _service(seen)
     if seen.get("size_bytes") and seen["size_spread"] < _ALIKE:
-        yield f"nearly the same {_volume(seen['size_bytes'])} each time"
+        yield f"nearly the same {volume(seen['size_bytes'])} each time"
 
 
 def reasons(

@@ -104,7 +104,7 @@ def _port_range(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2] or found[1])
 
 
-def _moment(value: Any, is_end: bool) -> float:
+def moment(value: Any, is_end: bool) -> float:
     """In UTC unless it says otherwise. A bare date means all of that day."""
     if isinstance(value, str):
         value = date.fromisoformat(value) if len(value) == 10 else datetime.fromisoformat(value)
@@ -130,8 +130,8 @@ def _rule(entry: _Entry) -> Rule:
         _networks(entry.host),
         () if entry.port is None else tuple(map(_port_range, _each(entry.port))),
         proto,
-        _moment(entry.start, is_end=False),
-        _moment(entry.until, is_end=True),
+        moment(entry.start, is_end=False),
+        moment(entry.until, is_end=True),
         () if entry.name is None else tuple(map(_name, _each(entry.name))),
     )
 

@@ -21,6 +21,8 @@ SKIPPED_INPUT, REFUSED = 1, 2
 _COMMANDS = {
     "demo": ("nidplug.cli.demo", "Score a small built-in sample and show its alerts."),
     "score": ("nidplug.cli.score", "Score Zeek or Suricata logs and show the alerts."),
+    "hunt": ("nidplug.cli.hunt", "Rank what deserves a look: alerts, leads and hosts."),
+    "show": ("nidplug.cli.show", "Show all that is known of an alert, an address or a name."),
     "run": ("nidplug.cli.run", "Score a running sensor's flows and raise its alerts."),
     "doctor": ("nidplug.cli.doctor", "Check the set-up, and say how to fix it."),
     "zeek-path": ("nidplug.cli.zeek_path", "Print the folder of the Zeek scripts."),

@@ -1,11 +1,11 @@
 """`nidplug score`."""
 
 import logging
+import shlex
 import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
 
@@ -16,9 +16,8 @@ from nidplug.alerts.policy import Policy
 from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import FILES, INCIDENTS, MODEL, PATH, SENDING, SITE, with_settings
-from nidplug.cli.score_logs import score_here, score_on_cluster
+from nidplug.cli.score_logs import logs_of, score_here, score_on_cluster, summarise
 from nidplug.cli.score_rows import scored_as_rows
-from nidplug.counts import Counts
 from nidplug.errors import InputError, OutputError
 from nidplug.model import Model
 from nidplug.report.table import print_table
@@ -26,12 +25,9 @@ from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
+from nidplug.sinks.files.json_lines import JsonLines
 from nidplug.sinks.outputs import open_files, open_outbox
-from nidplug.sources.lacking import what_they_add
-from nidplug.sources.logs.read import by_kind, find_logs, side_log_of
-from nidplug.sources.logs.sensors import by_sensor, folder_of
 from nidplug.sources.logs.stdin import STDIN
-from nidplug.sources.looks import is_look_log
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -47,17 +43,6 @@ def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
         raise InputError("a cluster's workers can't read standard input: name files or folders")
 
 
-def _logs_of(inputs: tuple[Path, ...]) -> list[list[Path]]:
-    """Those of each input. A named side or open_conn log goes with the first input of its sensor's flows."""
-    found = [find_logs([path], events=True) for path in inputs]
-    flows = [by_sensor(filterfalse(is_look_log, by_kind(logs)[0])) for logs in found]
-    for path, logs in zip(inputs, found, strict=True):
-        if logs == [path] and (side_log_of(path) or is_look_log(path)):
-            homes = (other for other, sensors in zip(found, flows, strict=True) if folder_of(path) in sensors)
-            next(homes, logs).append(logs.pop())
-    return [logs for logs in found if logs]
-
-
 def _print(alerts: list[Alert]) -> None:
     by_sensor: dict[str | None, list[Alert]] = {}
     for alert in alerts:
@@ -68,30 +53,14 @@ def _print(alerts: list[Alert]) -> None:
         print_table(table, sys.stdout.isatty())
 
 
-def _summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) -> None:
-    share = counts.passed_on / max(counts.flows, 1)
-    log.info(
-        f"{counted(counts.flows, 'flow')} in {seconds:.1f} s ({share:.1%} through the GLT), "
-        f"{counts.flagged:,} flagged, {counted(alerts, 'alert')}"
-    )
-    if kept := counts.kept_inside:
-        log.info(f"{kept:,} flagged flows were uploads to, or outside knocks on, local hosts: no alert")
-    if allowed := counts.allowed:
-        log.info(f"{allowed:,} flagged flows are on the allowlist")
-    if counts.cleared:
-        log.info(f"{counts.cleared:,} more looked like attacks, but lacked the evidence")
-    for distortion in counts.distortions.values():
-        log.warning(distortion)
-    if counts.evicted:
-        log.warning(counts.evicted)
-    if reading.repeated:
-        log.info(f"passed over {counted(reading.repeated, 'flow')} that this --state has scored before")
-    if reading.other_records:
-        log.info(f"passed over {counted(reading.other_records, 'record')} of other logs")
-    if reading.lacking:
-        log.info(what_they_add(reading.lacking))
-    if reading.skipped:
-        log.warning(f"skipped {counted(reading.skipped, 'place')} in the input")
+def _tell_leads(count: int, inputs: tuple[Path, ...], settings: Settings) -> None:
+    """So that "No alerts" is never false comfort."""
+    if not count:
+        log.info("no leads")
+        return
+    source = ["--state", settings.state] if settings.state else inputs if len(inputs) < 4 else ["LOGS..."]
+    command = shlex.join(["nidplug", "hunt", *map(str, source)])
+    log.info(f"{counted(count, 'lead')} with too little evidence for an alert: see {command}")
 
 
 @click.command()
@@ -128,7 +97,7 @@ def command(
         raise InputError("--by-day needs --cluster")
     elif scored_as_rows(settings, inputs, report):
         return
-    started, logs = time.monotonic(), _logs_of(inputs)
+    started, logs = time.monotonic(), logs_of(inputs)
     model = Model.load(settings.model and settings.model.absolute() if cluster else settings.model)
     policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
     with ExitStack() as stack:
@@ -143,12 +112,14 @@ def command(
         checkpoint = Checkpoint(settings.state)
         if cluster:
             seconds = warm_up * 3600 if by_day else None
-            alerts, counts = score_on_cluster(cluster, logs, seconds, settings, model, policy, reading)
+            alerts, leads, counts = score_on_cluster(cluster, logs, seconds, settings, model, policy, reading)
         else:
-            alerts, counts = score_here(logs, checkpoint, settings, model, policy, reading)
+            alerts, leads, counts = score_here(logs, checkpoint, settings, model, policy, reading)
         alerts = sorted(alerts, key=attrgetter("first_ts", "id"))
         for sink in open_files(settings):
             sink.write(alerts)
+        if settings.out:
+            JsonLines(settings.out, True, "leads.jsonl").write(leads)
         if report:
             from nidplug.report.timeline import write_timeline
 
@@ -157,7 +128,8 @@ def command(
             outbox.write(alerts)
         checkpoint.save({}, checkpoint.waiting)
         _print(alerts)
-        _summarise(counts, reading, len(alerts), time.monotonic() - started)
+        summarise(counts, reading, len(alerts), time.monotonic() - started)
+        _tell_leads(len(leads), inputs, settings)
     if checkpoint.failing:
         raise OutputError(f"{settings.state} lacks these logs, so score them again once it can be written")
     if reading.skipped or counts.evicted_unalerted or (outbox and outbox.undelivered):

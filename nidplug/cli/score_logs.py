@@ -2,10 +2,13 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
+from typing import NamedTuple
 
 from nidplug.alerts.alert import Alert, latest
 from nidplug.alerts.policy import Policy
@@ -22,22 +25,57 @@ from nidplug.sensor import DistinctIds, Sensor
 from nidplug.service.state.checkpoint import SCORED, Checkpoint
 from nidplug.service.state.keeping import keep
 from nidplug.settings import Settings
-from nidplug.sinks.files.json_lines import JsonLines
-from nidplug.sources.logs.read import read_logs
-from nidplug.sources.logs.sensors import by_sensor, sensor_names
+from nidplug.sources.lacking import what_they_add
+from nidplug.sources.logs.read import by_kind, find_logs, read_logs, side_log_of
+from nidplug.sources.logs.sensors import by_sensor, folder_of, sensor_names
 from nidplug.sources.logs.stdin import STDIN, ended_by_signal
+from nidplug.sources.looks import is_look_log
 from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
 
 
-def _tell_leads(leads: list[Alert], folder: Path | None) -> None:
-    where = "; --out keeps them"
-    if folder:
-        (file := JsonLines(folder, True, "leads.jsonl")).write(leads)
-        where = f", in {file.path}"
-    if leads:
-        log.info(f"{counted(len(leads), 'lead')} with too little evidence for an alert{where}")
+class Scored(NamedTuple):
+    alerts: list[Alert]
+    leads: list[Alert]
+    counts: Counts
+
+
+def logs_of(inputs: tuple[Path, ...]) -> list[list[Path]]:
+    """Those of each input. A named side or open_conn log goes with the first input of its sensor's flows."""
+    found = [find_logs([path], events=True) for path in inputs]
+    flows = [by_sensor(filterfalse(is_look_log, by_kind(logs)[0])) for logs in found]
+    for path, logs in zip(inputs, found, strict=True):
+        if logs == [path] and (side_log_of(path) or is_look_log(path)):
+            homes = (other for other, sensors in zip(found, flows, strict=True) if folder_of(path) in sensors)
+            next(homes, logs).append(logs.pop())
+    return [logs for logs in found if logs]
+
+
+def summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) -> None:
+    share = counts.passed_on / max(counts.flows, 1)
+    log.info(
+        f"{counted(counts.flows, 'flow')} in {seconds:.1f} s ({share:.1%} through the GLT), "
+        f"{counts.flagged:,} flagged, {counted(alerts, 'alert')}"
+    )
+    if kept := counts.kept_inside:
+        log.info(f"{kept:,} flagged flows were uploads to, or outside knocks on, local hosts: no alert")
+    if allowed := counts.allowed:
+        log.info(f"{allowed:,} flagged flows are on the allowlist")
+    if counts.cleared:
+        log.info(f"{counts.cleared:,} more looked like attacks, but lacked the evidence")
+    for distortion in counts.distortions.values():
+        log.warning(distortion)
+    if counts.evicted:
+        log.warning(counts.evicted)
+    if reading.repeated:
+        log.info(f"passed over {counted(reading.repeated, 'flow')} that this --state has scored before")
+    if reading.other_records:
+        log.info(f"passed over {counted(reading.other_records, 'record')} of other logs")
+    if reading.lacking:
+        log.info(what_they_add(reading.lacking))
+    if reading.skipped:
+        log.warning(f"skipped {counted(reading.skipped, 'place')} in the input")
 
 
 def _finish(history: Store, checkpoint: Checkpoint, reading: Reading) -> None:
@@ -54,14 +92,14 @@ def score_here(
     model: Model,
     policy: Policy,
     reading: Reading,
-) -> tuple[list[Alert], Counts]:
+) -> Scored:
     paths, scorer = [path for some in logs for path in some], Scorer.of(model, settings)
     sensors, total = by_sensor(paths), size_on_disk(paths)
     names = sensor_names(list(sensors), settings.sensor_name)
     alerts: list[Alert] = []
     leads: list[Alert] = []
     refusals: list[InputError] = []
-    counts, flows, distinct, distinct_leads = Counts(), 0, DistinctIds(), DistinctIds()
+    counts, flows, distinct = Counts(), 0, DistinctIds()
     keep_for_reuse()
     with ExitStack() as stack:
         bar, scores = stack.enter_context(Bar()), None
@@ -93,15 +131,24 @@ def score_here(
                 if sensor.counts.flows:
                     raise
                 refusals.append(refusal)
-            leads += distinct_leads(latest(sensor.leads.updates()), name)
+            leads += distinct(latest(sensor.leads.updates()), name)
             counts += sensor.counts
+            if history:
+                history.add_incidents(distinct(sensor.silenced.updates(), name))
         reading.refuse_or_skip(refusals, len(sensors))
         if history:
-            history.add_incidents(leads, alerted=False)
-            history.add_incidents(alerts, alerted=True)
+            history.add_incidents([*leads, *alerts])
             _finish(history, checkpoint, reading)
-    _tell_leads(leads, settings.out)
-    return alerts, counts
+    return Scored(alerts, leads, counts)
+
+
+def score_into_history(inputs: tuple[Path, ...], settings: Settings) -> bool:
+    """For a state that is thrown away, so it gets no checkpoint. Whether all of the input was read."""
+    started, model = time.monotonic(), Model.load(settings.model)
+    policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
+    alerts, _, counts = score_here(logs_of(inputs), Checkpoint(None), settings, model, policy, reading)
+    summarise(counts, reading, len(alerts), time.monotonic() - started)
+    return not (reading.skipped or counts.evicted_unalerted)
 
 
 def score_on_cluster(
@@ -112,7 +159,7 @@ def score_on_cluster(
     model: Model,
     policy: Policy,
     reading: Reading,
-) -> tuple[list[Alert], Counts]:
+) -> Scored:
     from nidplug.cluster.client import score_sensors  # an extra, and slow to import
     from nidplug.cluster.task import Job
 
@@ -121,5 +168,4 @@ def score_on_cluster(
     job = Job(model, not settings.model, settings.engine, not settings.no_screen, policy)
     with Bar() as bar:
         alerts, leads, counts = score_sensors(address, sensors, job, warm_up, reading, bar.show)
-    _tell_leads(leads, settings.out)
-    return alerts, counts
+    return Scored(alerts, leads, counts)

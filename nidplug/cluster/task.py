@@ -8,8 +8,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from nidplug.alerts.alert import Alert, latest
+from nidplug.alerts.desk import Desk
 from nidplug.alerts.finding import Findings, Listener
-from nidplug.alerts.incidents import Incidents
 from nidplug.alerts.policy import Policy
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part
@@ -18,7 +18,7 @@ from nidplug.errors import InputError
 from nidplug.features.clocks import Clock
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.sensor import Desk, Leads, new_detector
+from nidplug.sensor import new_detector
 from nidplug.sources.logs.read import read_logs
 from nidplug.sources.reading import Notes
 
@@ -87,8 +87,7 @@ def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
 
 
 def score_first(part: Part, job: Job, sensor: str) -> Progress:
-    incidents = Incidents(job.policy, Counts(), sensor, live=False)
-    desk = Desk(incidents, Leads(job.policy, incidents, sensor))
+    desk = Desk(job.policy, Counts(), sensor, live=False)
     return desk, [_judge(part, job, desk)]
 
 
@@ -107,7 +106,8 @@ def carry_on(progress: Progress, judged: tuple[Recording, Outcome]) -> Progress:
 
 def finish(progress: Progress) -> list[Outcome]:
     """The first outcome gets what is the whole sensor's: the alerts, and the counts of the alert layer."""
-    (incidents, leads), (first, *rest) = deepcopy(progress[0]), progress[1]
+    desk, (first, *rest) = deepcopy(progress[0]), progress[1]
+    incidents, leads = desk.incidents, desk.leads
     alerts = latest([alert for outcome in progress[1] for alert in outcome.alerts] + incidents.updates())
     whole = replace(
         first, alerts=alerts, leads=latest(leads.updates()), counts=first.counts + incidents.counts

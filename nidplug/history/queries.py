@@ -1,14 +1,14 @@
 """Reads a history, beside a running service or without one."""
 
+import json
 import math
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from nidplug.alerts.alert import Alert
 from nidplug.errors import InputError
 from nidplug.history.database import NAME, format_of
 from nidplug.history.rollup import HOUR
@@ -27,16 +27,17 @@ _WHO = "sensors.name AS sensor, segment, hosts.address AS src, destinations.name
 _NAMES = """CROSS JOIN hosts ON hosts.id = host CROSS JOIN sensors ON sensors.id = hosts.sensor
     CROSS JOIN destinations ON destinations.id = destination"""
 _KNOWN = """conversations.address AS dst, proxied, conversations.first_seen, conversations.last_seen,
+    score, belief, flow_doubt, beacon_doubt, upload_doubt,
     (SELECT text FROM texts WHERE id = agent) AS agent,
     (SELECT text FROM texts WHERE id = fingerprint) AS fingerprint"""
 _IS_INSIDE = "hosts.address NOT IN ('outside', 'others')"
 
 
-def _usual_form(text: str | None) -> str | None:
+def usual_form(text: str) -> str:
     """Of an address or a name."""
     with suppress(ValueError):
-        return text and str(ip_address(text))
-    return text and text.lower().rstrip(".")
+        return str(ip_address(text))
+    return text.lower().rstrip(".")
 
 
 class History:
@@ -72,10 +73,22 @@ class History:
         with self._opened() as database:
             return list(map(dict, database.execute(query, values or {})))
 
+    def rows(self, query: str, values: Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
+        """As `select`, but as tuples, which is quicker for many."""
+        with self._opened() as database:
+            database.row_factory = None
+            return database.execute(query, values or {}).fetchall()
+
     def span(self) -> tuple[int, int] | None:
         """The start of the first hour and the end of the last."""
         [row] = self.select("SELECT min(hour) AS first, max(hour) + 1 AS last FROM periods")
         return None if row["first"] is None else (row["first"] * HOUR, row["last"] * HOUR)
+
+    def last_seen(self, host: str | None = None) -> int | None:
+        """The start of the site's last flow, or of one host's."""
+        query = "SELECT max(last_seen) AS last FROM hosts" + (" WHERE address = :host" if host else "")
+        last: int | None = self.select(query, {"host": host})[0]["last"]
+        return last
 
     def hosts(self) -> list[Row]:
         """The inside hosts that have started a flow."""
@@ -86,16 +99,16 @@ class History:
 
     def _of_host(self, query: str, host: str, to: str | None, since: float, until: float) -> list[Row]:
         where = f"{_EACH_HOUR} AND {_HOST_IS}" + ("" if to is None else f" AND {_DESTINATION_IS}")
-        values = {"host": _usual_form(host), "to": _usual_form(to), "since": since, "until": until}
+        values = {"host": usual_form(host), "to": to and usual_form(to), "since": since, "until": until}
         return self.select(query.format(where=where), values)
 
     def conversations(
-        self, host: str, to: str | None = None, since: float = 0, until: float = math.inf
+        self, host: str, to: str | None = None, since: float = 0, until: float = math.inf, most: int = -1
     ) -> list[Row]:
-        """What a host did, busiest first."""
-        query = f"""SELECT {_WHO}, {_KNOWN}, hours, flows, failed, sent, received, seconds FROM (
-            SELECT destination, host, port, proto, count(DISTINCT hour) AS hours, {_TOTALS}
-            FROM hours WHERE {{where}} GROUP BY destination, host, port, proto
+        """What a host did, busiest first. Each has `of`, how many there are in all."""
+        query = f"""SELECT {_WHO}, {_KNOWN}, hours, flows, failed, sent, received, seconds, "of" FROM (
+            SELECT destination, host, port, proto, count(DISTINCT hour) AS hours, {_TOTALS}, count(*) OVER () AS "of"
+            FROM hours WHERE {{where}} GROUP BY destination, host, port, proto ORDER BY flows DESC LIMIT {most:d}
         ) CROSS JOIN conversations USING (destination, host, port, proto) {_NAMES}
         ORDER BY flows DESC, destinations.name, port, proto, sensor, segment"""
         return self._of_host(query, host, to, since, until)
@@ -107,45 +120,36 @@ class History:
         FROM hours WHERE {{where}} GROUP BY hour ORDER BY hour"""
         return self._of_host(query, host, to, since, until)
 
-    def talkers(self, to: str) -> list[Row]:
-        """The conversations of all who talk to a destination, earliest first."""
-        query = f"""SELECT {_WHO}, {_KNOWN} FROM conversations {_NAMES} WHERE {_DESTINATION_IS}
-        ORDER BY conversations.first_seen, src, destinations.name, port, proto"""
-        return self.select(query, {"to": _usual_form(to)})
+    def talkers(self, to: str, most: int = -1) -> list[Row]:
+        """The conversations of all who talk to a destination, earliest first. Each has `of`, as above."""
+        query = f"""SELECT {_WHO}, {_KNOWN}, "of" FROM (
+            SELECT *, count(*) OVER () AS "of" FROM conversations WHERE {_DESTINATION_IS}
+            ORDER BY first_seen LIMIT {most:d}
+        ) AS conversations {_NAMES} ORDER BY conversations.first_seen, src, destinations.name, port, proto"""
+        return self.select(query, {"to": usual_form(to)})
+
+    def names_under(self, domain: str, most: int) -> list[str]:
+        """Some of them."""
+        ending = f".{usual_form(domain)}"
+        indexed = "substr(name, -8) = substr(:ending, -8) AND" if len(ending) >= 8 else ""
+        query = f"SELECT name FROM destinations WHERE {indexed} substr(name, -length(:ending)) = :ending LIMIT :most"
+        return sorted(name for (name,) in self.rows(query, {"ending": ending, "most": most}))
+
+    def destinations(self, places: Iterable[str]) -> dict[str, tuple[int, int]]:
+        """For each name or bare address: when it was first seen, and how many inside hosts share it."""
+        query = f"""SELECT name, first_seen, (
+            SELECT count(DISTINCT host) FROM conversations WHERE destination = destinations.id
+            AND host NOT IN (SELECT id FROM hosts WHERE NOT {_IS_INSIDE})
+        ) FROM destinations WHERE name IN (SELECT value FROM json_each(:places))"""
+        return {
+            name: (first, hosts)
+            for name, first, hosts in self.rows(query, {"places": json.dumps(list(places))})
+        }
 
     def destination(self, to: str) -> Row | None:
         """When it was first and last seen, and how many inside hosts share it."""
         query = f"""SELECT min(destinations.first_seen) AS first_seen, max(destinations.last_seen) AS last_seen,
             count(DISTINCT host) FILTER (WHERE {_IS_INSIDE}) AS hosts
         FROM conversations {_NAMES} WHERE {_DESTINATION_IS}"""
-        [row] = self.select(query, {"to": _usual_form(to)})
+        [row] = self.select(query, {"to": usual_form(to)})
         return None if row["first_seen"] is None else row
-
-    def _top(self, index: str, column: str, least: int, values: Mapping[str, float]) -> list[Row]:
-        query = f"""SELECT {_WHO}, hour * {HOUR} AS start, flows, sent, received, milliseconds / 1e3 AS seconds
-        FROM hours INDEXED BY {index} {_NAMES} WHERE {column} >= {least} AND {_IN_TIME}
-        ORDER BY {column} DESC LIMIT :most"""
-        return self.select(query, values)
-
-    def largest(self, most: int = 100, since: float = 0, until: float = math.inf) -> list[Row]:
-        """The hours in which a conversation sent most, from 1 MB."""
-        return self._top("large", "sent", 10**6, {"most": most, "since": since, "until": until})
-
-    def longest(self, most: int = 100, since: float = 0, until: float = math.inf) -> list[Row]:
-        """The hours whose flows of one conversation had been open for longest, from an hour in all."""
-        return self._top("long", "milliseconds", 1000 * HOUR, {"most": most, "since": since, "until": until})
-
-    def incidents(
-        self, id_start: str = "", about: str | None = None, since: float = 0, until: float = math.inf
-    ) -> list[tuple[Alert, bool]]:
-        """Each alert's and lead's latest state, and whether it alerted. `about` is its `src`, `dst` or `name`."""
-        where = ["+last_ts >= :since AND first_ts < :until"]
-        if id_start:
-            where.append("id BETWEEN :id AND :id || '~'")
-        if about is not None:
-            where.append("(src = :about OR dst = :about OR name = :about)")
-        query = (
-            f"SELECT alert, alerted FROM incidents WHERE {' AND '.join(where)} ORDER BY first_ts, id, alerted"
-        )
-        values = {"id": id_start.lower(), "about": _usual_form(about), "since": since, "until": until}
-        return [(Alert.restored(row["alert"]), bool(row["alerted"])) for row in self.select(query, values)]

@@ -46,6 +46,8 @@ ROW = np.dtype(
         ("dst", "u8", 2),  # of its latest flow
         ("src", "u8", 2),
         ("segment", "u4"),
+        *((name, "f4") for name in ("score", "belief")),
+        *((name, "u1") for name in ("flow_doubt", "beacon_doubt", "upload_doubt")),
         ("port", "u2"),
         ("proto", "u1"),
         ("whose", "u1"),
@@ -72,6 +74,9 @@ class Facts(NamedTuple):
     sent: NDArray[np.float32]
     """Payload, as the features have it: the sensor's own figure can be unset or absurd."""
     received: NDArray[np.float32]
+    scores: NDArray[np.float32]
+    notes: Records
+    """The judges' NOTE."""
 
 
 @inlined
@@ -150,6 +155,7 @@ def _roll(
             row["port"], row["proto"] = (0, 0) if folded else (int(port), int(flow["proto"]))
             _start(row, _UNNAMED[0] if folded else told)
         _add(row, flow, told, end, facts.failed[at], facts.sent[at], facts.received[at])
+        _note(row, facts.scores[at], facts.notes[at])
     return evictions
 
 
@@ -157,6 +163,7 @@ def _roll(
 def _start(row: Record, told: Record) -> None:
     row["flows"], row["failed"], row["sent"], row["received"], row["seconds"] = 0, 0, 0, 0, 0
     row["first"], row["last"], row["proxied"] = _LATEST, 0, False
+    row["score"] = row["belief"] = row["flow_doubt"] = row["beacon_doubt"] = row["upload_doubt"] = 0
     row["agent"][:], row["fingerprint"][:] = 0, 0
     padded.copy(told["name"], row["name"])
 
@@ -183,6 +190,14 @@ def _add(
                 padded.copy(told["agent"], row["agent"])
             if told["fingerprint"][0]:
                 padded.copy(told["fingerprint"], row["fingerprint"])
+
+
+@inlined
+def _note(row: Record, score: float, note: Record) -> None:
+    row["score"], row["belief"] = max(row["score"], score), note["belief"] or row["belief"]
+    row["flow_doubt"] = note["flow_doubt"] or row["flow_doubt"]
+    row["beacon_doubt"] = note["beacon_doubt"] or row["beacon_doubt"]
+    row["upload_doubt"] = note["upload_doubt"] or row["upload_doubt"]
 
 
 @kernel

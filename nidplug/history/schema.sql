@@ -24,6 +24,7 @@ CREATE TABLE destinations (
     first_seen INTEGER NOT NULL,
     last_seen INTEGER NOT NULL
 );
+CREATE INDEX by_ending ON destinations (substr(name, -8));
 
 -- Where each name was reached.
 CREATE TABLE addresses (
@@ -48,6 +49,11 @@ CREATE TABLE conversations (
     proxied INTEGER NOT NULL,
     agent INTEGER,
     fingerprint INTEGER,
+    score INTEGER NOT NULL,              -- the flow model's highest, and the beacon model's latest, in percent
+    belief INTEGER NOT NULL,
+    flow_doubt INTEGER NOT NULL,         -- why each judge last held back, as in nidplug/alerts/doubts.py, or 0
+    beacon_doubt INTEGER NOT NULL,
+    upload_doubt INTEGER NOT NULL,
     PRIMARY KEY (destination, host, port, proto)
 ) WITHOUT ROWID;
 
@@ -68,8 +74,6 @@ CREATE TABLE hours (
     last INTEGER NOT NULL,
     PRIMARY KEY (hour, host, destination, port, proto, part)
 ) WITHOUT ROWID;
-CREATE INDEX large ON hours (sent) WHERE sent >= 1000000;
-CREATE INDEX long ON hours (milliseconds) WHERE milliseconds >= 3600000;
 
 -- The hours that there are. `hour IN (SELECT hour FROM periods)` lets a query seek a host in each.
 CREATE TABLE periods (
@@ -81,17 +85,36 @@ CREATE TABLE periods (
 
 CREATE TABLE incidents (
     id TEXT NOT NULL,
-    alerted INTEGER NOT NULL,            -- 0 for a lead, which may have an alert's id and other peers
+    status INTEGER NOT NULL,             -- 1 for an alert, 0 for a lead, -1 if allowlisted; they may share an id
     label TEXT NOT NULL,
+    behaviour TEXT NOT NULL,
+    score REAL NOT NULL,
+    sensor TEXT,
+    host TEXT NOT NULL,                  -- whom it is about
     src TEXT,
     dst TEXT,
     name TEXT,
     first_ts REAL NOT NULL,
     last_ts REAL NOT NULL,
     alert TEXT NOT NULL,                 -- its latest state, as JSON
-    UNIQUE (id, alerted)
+    UNIQUE (id, status)
 );
 CREATE INDEX by_time ON incidents (last_ts);
 CREATE INDEX by_src ON incidents (src);
-CREATE INDEX by_dst ON incidents (dst);
-CREATE INDEX by_name ON incidents (name);
+CREATE INDEX by_rank ON incidents (score, status, label, behaviour, sensor, host, first_ts, last_ts, id, src);
+CREATE INDEX by_host ON incidents (host);
+
+-- Where each incident went: its peers, and a row of nulls if it has more than those.
+CREATE TABLE peers (
+    id TEXT NOT NULL,
+    status INTEGER NOT NULL,
+    dst TEXT,
+    name TEXT,
+    port INTEGER,
+    proto TEXT
+);
+CREATE INDEX by_incident ON peers (id, status);
+CREATE INDEX by_dst ON peers (dst);
+CREATE INDEX by_name ON peers (name) WHERE name IS NOT NULL;
+CREATE TRIGGER forget AFTER DELETE ON incidents
+BEGIN DELETE FROM peers WHERE id = old.id AND status = old.status; END;

@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.policy import Policy
 from nidplug.base.files import is_still_at
@@ -14,7 +17,7 @@ from nidplug.base.text import counted
 from nidplug.errors import OutputError
 from nidplug.features import per_flow
 from nidplug.features.stream import Features
-from nidplug.flows import Flows
+from nidplug.flows import Flows, Records
 from nidplug.history.database import NAME, is_damage, open_for_writing, set_aside, transaction
 from nidplug.history.recorder import Recorder
 from nidplug.history.retention import sizes, trim
@@ -40,7 +43,7 @@ class Store:
         self.failing = False
         self.faults = self.lost_flows = self.lost_incidents = self.size = 0
         self._recorders: list[Recorder] = []
-        self._incidents: dict[tuple[str, bool], tuple[Alert, bool]] = {}
+        self._incidents: dict[tuple[str, int], Alert] = {}
         self._database: sqlite3.Connection | None = None
         self._file: os.stat_result | None = None
         self._told: set[str] = set()
@@ -51,10 +54,22 @@ class Store:
         self._recorders.append(recorder)
         self.write()
 
-    def add(self, recorder: Recorder, flows: Flows, features: Features) -> None:
+    def add(
+        self,
+        recorder: Recorder,
+        flows: Flows,
+        features: Features,
+        scores: NDArray[np.float32],
+        notes: Records,
+    ) -> None:
         inside = self._policy.inside(flows.records["src"], flows.records["local_orig"])
         facts = Facts(
-            inside, per_flow.failed(features.values), features["orig_payload"], features["resp_payload"]
+            inside,
+            per_flow.failed(features.values),
+            features["orig_payload"],
+            features["resp_payload"],
+            scores,
+            notes,
         )
         recorder.add(flows, facts, features.clock.earliest)
         if recorder.waiting >= WRITE_AT:
@@ -62,8 +77,8 @@ class Store:
                 self.write(open_rows=False)
             self.lost_flows += recorder.shed(MOST_WAITING)
 
-    def add_incidents(self, states: Iterable[Alert], alerted: bool) -> None:
-        self._incidents |= {(state.id, alerted): (state, alerted) for state in states}
+    def add_incidents(self, states: Iterable[Alert]) -> None:
+        self._incidents |= {(state.id, state.status): state for state in states}
         if len(self._incidents) > _MOST_INCIDENTS and not self.failing:
             self.write(open_rows=False)
         for key in list(islice(self._incidents, max(len(self._incidents) - _MOST_INCIDENTS, 0))):

@@ -2,14 +2,14 @@
 
 import socket
 import sqlite3
-from collections.abc import Iterable, Mapping
-from operator import methodcaller
+from collections.abc import Collection, Mapping
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.alerts.alert import Alert
+from nidplug.alerts.alert import ALERT, LEAD, Alert
 from nidplug.base.addresses import IPV4_PREFIX, from_pair
 from nidplug.base.slots import digest
 from nidplug.flows import Records
@@ -20,6 +20,11 @@ SOURCES = ("", "outside", "others")
 _ROWS_AT_ONCE = 20_000
 _SEEN = "first_seen = min(first_seen, excluded.first_seen), last_seen = max(last_seen, excluded.last_seen)"
 _IS_LATEST = "excluded.last_seen >= last_seen"
+_LATEST_NOTES = ("belief", "flow_doubt", "beacon_doubt", "upload_doubt")
+_KEEP_NOTES = ", ".join(
+    f"{name} = iif(excluded.{name} AND ({_IS_LATEST} OR NOT {name}), excluded.{name}, {name})"
+    for name in _LATEST_NOTES
+)
 # Whole batches at a time, in the order of each table's key: several times quicker than a row at a time.
 _STATEMENTS = (
     f"""INSERT INTO hosts (address, sensor, segment, first_seen, last_seen)
@@ -42,11 +47,13 @@ _STATEMENTS = (
     ON CONFLICT (destination, address) DO UPDATE SET last_seen = max(last_seen, excluded.last_seen)""",
     f"""INSERT INTO conversations
     SELECT destination, host, port, proto, first, last, dst, proxied,
-        (SELECT id FROM texts WHERE text = agent), (SELECT id FROM texts WHERE text = fingerprint)
+        (SELECT id FROM texts WHERE text = agent), (SELECT id FROM texts WHERE text = fingerprint),
+        score, {", ".join(_LATEST_NOTES)}
     FROM batch ORDER BY destination, host, last
     ON CONFLICT (destination, host, port, proto) DO UPDATE SET {_SEEN},
         address = iif({_IS_LATEST}, excluded.address, address),
         proxied = iif({_IS_LATEST}, excluded.proxied, proxied),
+        score = max(score, excluded.score), {_KEEP_NOTES},
         agent = coalesce(iif({_IS_LATEST}, excluded.agent, agent), agent, excluded.agent),
         fingerprint = coalesce(
             iif({_IS_LATEST}, excluded.fingerprint, fingerprint), fingerprint, excluded.fingerprint
@@ -59,14 +66,13 @@ _STATEMENTS = (
     ON CONFLICT (hour, sensor) DO UPDATE SET last_part = max(last_part, excluded.last_part)""",
     "DELETE FROM batch",
 )
-_ADD_INCIDENT = "INSERT OR REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_PEERS = "SELECT coalesce(json_extract(value, '$.name'), json_extract(value, '$.dst')) FROM json_each({}, '$.peers')"
+_PEERS = "SELECT coalesce(name, dst) FROM peers WHERE peers.id = {0}.id AND peers.status = {0}.status"
 # A lead that was stored before its evidence sufficed. The alert has all its peers now.
 _DROP_LEADS = f"""
-DELETE FROM incidents AS lead WHERE (src = ?1 OR ?1 IS NULL AND dst = ?2) AND NOT alerted AND EXISTS (
-    SELECT 1 FROM incidents AS sure WHERE (sure.src = lead.src OR +sure.src IS NULL AND sure.dst = lead.dst)
-    AND sure.alerted AND sure.label = lead.label AND +sure.last_ts >= lead.first_ts AND sure.first_ts <= lead.last_ts
-    AND NOT EXISTS ({_PEERS.format("lead.alert")} EXCEPT {_PEERS.format("sure.alert")})
+DELETE FROM incidents AS lead WHERE host = ? AND status = {LEAD} AND EXISTS (
+    SELECT 1 FROM incidents AS sure WHERE sure.host = lead.host AND sure.status = {ALERT}
+    AND sure.label = lead.label AND +sure.last_ts >= lead.first_ts AND sure.first_ts <= lead.last_ts
+    AND NOT EXISTS ({_PEERS.format("lead")} EXCEPT {_PEERS.format("sure")})
 )"""
 
 
@@ -100,6 +106,8 @@ def _columns(rows: Records, first_part: int, segments: Mapping[int, str]) -> dic
         "name": np.where(rows["name"][:, 0] > 0, names, dst),
         "part": rows["part"] + first_part,
         "milliseconds": (rows["seconds"] * 1000).round().clip(max=1e17).astype(np.int64),
+        **{name: (rows[name] * 100).round().astype(np.int64) for name in ("score", "belief")},
+        **{name: rows[name].astype(np.int64) for name in _LATEST_NOTES[1:]},
         **{name: _texts(rows[name]) for name in ("agent", "fingerprint")},
         **{
             name: rows[name].astype(np.int64)
@@ -134,11 +142,23 @@ def take_back(database: sqlite3.Connection, sensor: int, last_part: int) -> None
     )
 
 
-def add_incidents(database: sqlite3.Connection, incidents: Iterable[tuple[Alert, bool]]) -> None:
-    """Each with whether it has alerted."""
-    rows = [
-        (one.id, alerted, one.label, one.src, one.dst, one.name, one.first_ts, one.last_ts, one.stored())
-        for one, alerted in incidents
-    ]
-    database.executemany(_ADD_INCIDENT, rows)
-    database.executemany(_DROP_LEADS, {(src, None if src else dst) for _, _, _, src, dst, *_ in rows})
+def add_incidents(database: sqlite3.Connection, states: Collection[Alert]) -> None:
+    database.executemany(
+        "DELETE FROM incidents WHERE id = ? AND status = ?", map(attrgetter("id", "status"), states)
+    )
+    database.executemany(
+        "INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (
+                *(one.id, one.status, one.label, one.behaviour or one.label, one.score),
+                *(one.sensor and storable(one.sensor), one.host, one.src, one.dst, one.name),
+                *(one.first_ts, one.last_ts, one.stored()),
+            )
+            for one in states
+        ),
+    )
+    database.executemany(
+        "INSERT INTO peers VALUES (?, ?, ?, ?, ?, ?)",
+        ((one.id, one.status, *target) for one in states for target in one.targets),
+    )
+    database.executemany(_DROP_LEADS, {(one.host,) for one in states})

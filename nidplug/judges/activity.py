@@ -10,6 +10,7 @@ from nidplug.alerts.classes import number_of
 from nidplug.alerts.finding import Findings
 from nidplug.base.padded import Padded
 from nidplug.flows import Flows, Records
+from nidplug.names.table import CDN, NO_NAME
 
 FACT = np.dtype(
     [
@@ -36,6 +37,22 @@ FACT = np.dtype(
     ],
     align=True,
 )
+NOTE = np.dtype(
+    [("belief", "f4"), *((name, "u1") for name in ("flow_doubt", "beacon_doubt", "upload_doubt"))], align=True
+)
+"""What the judges made of a flow: the beacon model's running score, and why each held back. 0 where there is none."""
+
+
+def strangeness(facts: Records) -> NDArray[np.float32]:
+    """Ranks leads by their destination: 1 for a rare one with an unknown name, and less the better it is known."""
+    by_name = np.array([0.8, 0.3, 1.0, 0.45, 0.2, 0.0], np.float32)[facts["standing"]]
+    is_service = (facts["standing"] == NO_NAME) & (facts["range"] >= CDN)
+    less = (
+        np.where(is_service, 0.4, 1)
+        * np.where(facts["is_rare"], 1, 0.5)
+        * np.where(facts["to_inside"], 0.5, 1)
+    )
+    return np.asarray(np.where(facts["is_direct"], np.maximum(by_name, 0.9), by_name) * less, np.float32)
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,8 @@ class Activity(NamedTuple):
     """The NAME of each event's whole name."""
     called: NDArray[np.int8]
     """By place: the number of the class that an earlier judge has called it, or 0. See `classes.number_of`."""
+    notes: Records
+    """A NOTE for each of the flows."""
 
     def note(self, findings: Findings) -> None:
         if findings.places is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -9,18 +10,19 @@ from numpy.typing import NDArray
 
 from nidplug.alerts import finding
 from nidplug.alerts.classes import CONTROL
+from nidplug.alerts.doubts import Doubt, first_of
 from nidplug.alerts.finding import Findings, Kind, Measure
 from nidplug.base.stored import Part
 from nidplug.events import REQUEST
 from nidplug.features.per_flow import APPLICATION, PORT_KIND, TO_LOGIN, UPKEEP, WEB
 from nidplug.flows import HTTP, TCP, TLS, UDP, Records
 from nidplug.judges import rhythms
-from nidplug.judges.activity import Activity, Seen
+from nidplug.judges.activity import Activity, Seen, strangeness
 from nidplug.judges.beat_features import jitter_of
 from nidplug.judges.cases import Cases, Tally, level_of
 from nidplug.judges.dns import NO_SUCH_NAME, lookups
 from nidplug.judges.rhythms import CALLS, LOOK, LOOKUPS, POOLED, REQUESTS
-from nidplug.names.table import KNOWN, LOCAL, NO_NAME, POPULAR, SERVICE, UNKNOWN
+from nidplug.names.table import KNOWN, LOCAL, NO_NAME, POPULAR, SERVICE, TRUSTED, UNKNOWN
 
 _ENOUGH_BEATS, _MANY_BEATS = 25, 200
 _SLOWEST_SECONDS = 1320.0  # a median gap of 15 minutes' beacon, with jitter
@@ -49,6 +51,13 @@ def _is_web(services: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) -> NDArray[np.uint8]:
     """Of steady looks."""
+    return _weigh(looks, beliefs, threshold)[0]
+
+
+def _weigh(
+    looks: Records, beliefs: NDArray[np.float32], threshold: float
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """The level of each, and what kept it from an alert."""
     fact, jitter = looks["fact"], jitter_of(looks)
     is_regular = (jitter <= _LEAD_JITTER) & (PORT_KIND[looks["port"]] != UPKEEP) & (looks["of"] != POOLED)
     # Within the site, everything polls its servers. One host alone that polls a web or unknown port is odder.
@@ -68,10 +77,27 @@ def levels_of(looks: Records, beliefs: NDArray[np.float32], threshold: float) ->
     is_believed = beliefs >= np.where(
         is_strange & (looks["seconds"] >= _LATE_SECONDS), threshold / 2, threshold
     )
-    is_alert = is_believed & fact["is_rare"] & is_long & (looks["beats"] >= _ENOUGH_BEATS)
-    is_alert &= is_odd | ~fact["to_inside"]
-    is_alert &= (looks["period"] <= _SLOWEST_SECONDS) & (fact["standing"] < KNOWN)
-    return level_of(is_lead & (looks["seconds"] >= _LEAD_SECONDS), is_alert)
+    doubts = first_of(
+        {
+            Doubt.WELL_KNOWN: fact["standing"] >= KNOWN,
+            Doubt.COMMON: ~fact["is_rare"],
+            Doubt.INSIDE: fact["to_inside"] & ~(is_odd & is_believed),
+            Doubt.TOO_SLOW: looks["period"] > _SLOWEST_SECONDS,
+            Doubt.LIKE_POLLING: ~is_believed,
+            Doubt.TOO_BRIEF: ~is_long | (looks["beats"] < _ENOUGH_BEATS),
+        }
+    )
+    return level_of(is_lead & (looks["seconds"] >= _LEAD_SECONDS), doubts == 0), doubts
+
+
+def _beats_before(looks: Records, times: NDArray[np.float64], at: int, is_earlier: bool) -> list[list[float]]:
+    """The time, gap and size of each beat in the window of the look at this place."""
+    found = []
+    for look in looks[looks["at"] == at] if is_earlier else ():
+        starts = times[at] - np.cumsum(look["gaps"][::-1], dtype=np.float64)[::-1] + look["gaps"]
+        beats = np.stack([starts, look["gaps"], look["sent"] + look["received"]], axis=1)
+        found += beats[look["gaps"] > 0][:-1].round(3).tolist()
+    return found
 
 
 def _with_web_technique(findings: Findings) -> Findings:
@@ -104,6 +130,12 @@ class Beacons:
         is_call &= unfamiliar(facts) & ~(facts["to_inside"] & (PORT_KIND[facts["port"]] == UPKEEP))
         calls = Tally.of(is_call, 1)
         yield from self._judge(activity, activity.flows, CALLS, calls)
+        notes = activity.notes["beacon_doubt"]
+        notes[facts["standing"] == POPULAR], notes[facts["standing"] == TRUSTED] = (
+            Doubt.WELL_KNOWN,
+            Doubt.TRUSTED,
+        )
+        notes[facts["is_relayed"]] = Doubt.RELAYED
         rows = calls.rows[rhythms.may_pool(calls.counts[0])]
         is_call[:] = False
         is_call[rows] = True
@@ -131,18 +163,25 @@ class Beacons:
             : rhythms.follow(cases.index, cases.rows, seen.flows.records, seen.facts, of, tally, looks)
         ]
         levels, scores = np.zeros(count, np.uint8), np.zeros(count, np.float32)
-        measures = np.full((4, count), np.nan)
+        measures, doubts = np.full((4, count), np.nan), np.zeros(count, np.uint8)
         if len(looks):
             steady = looks["is_steady"] & ((looks["switched"] > 0.05) | (of != POOLED))
-            beliefs = np.zeros(len(looks), np.float32)
+            beliefs, doubts[looks["at"]] = np.zeros(len(looks), np.float32), Doubt.UNSTEADY
             if steady.any():
                 beliefs[steady] = scorer.score(looks[steady])
             rhythms.believe(cases.rows, tally.slots, looks, beliefs)
             if len(looks := looks[steady]):
-                at = looks["at"]
-                levels[at], scores[at] = levels_of(looks, beliefs[steady], scorer.threshold), beliefs[steady]
-                hosts = looks["fact"]["hosts"]
-                measures[:, at] = looks["period"], jitter_of(looks), looks["beats"], hosts
+                at, beliefs = looks["at"], beliefs[steady]
+                levels[at], doubts[at] = _weigh(looks, beliefs, scorer.threshold)
+                # The model has seen few slow beacons, so a lead's destination counts for as much as its rhythm.
+                scores[at] = np.where(
+                    doubts[at] == 0, beliefs, (1 + beliefs) / 2 * strangeness(looks["fact"])
+                )
+                measures[:, at] = looks["period"], jitter_of(looks), looks["beats"], looks["fact"]["hosts"]
+                if of == CALLS:
+                    activity.notes["belief"][tally.rows[at]] = beliefs
+            if of == CALLS:
+                activity.notes["beacon_doubt"][tally.rows] = doubts
         evidence = {
             "period_seconds": Measure(measures[0].round(2), ""),
             "jitter": Measure(measures[1].round(3), ""),
@@ -151,6 +190,19 @@ class Beacons:
         }
         technique, ground = _TECHNIQUES.get(of, "T1071"), finding.LOOKUPS if of == LOOKUPS else finding.TIMING
         kind = Kind(scorer.name, CONTROL, "beacon", technique, True, ground, _NOUNS.get(of, "flow"))
+        beats = partial(_beats_before, looks, seen.flows.records["ts"][tally.rows])
         told = tally.counts[0] > 0 if of == POOLED else None
-        found = cases.report(kind, activity, seen, tally, levels, scores, evidence, yields=True, only=told)
+        found = cases.report(
+            kind,
+            activity,
+            seen,
+            tally,
+            levels,
+            scores,
+            evidence,
+            yields=True,
+            only=told,
+            doubts=doubts,
+            exhibit=beats,
+        )
         return found if of in _TECHNIQUES else list(map(_with_web_technique, found))

@@ -1,6 +1,6 @@
 """What a judge has seen of each of its subjects, so that an alert covers the flows before the judge was sure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import number_of
-from nidplug.alerts.finding import EARLIER, Findings, Kind, Measure
+from nidplug.alerts.finding import EARLIER, MOST_EXHIBITS, Findings, Kind, Measure
 from nidplug.base.arrays import from_numpy, string_buffers
 from nidplug.base.jit import kernel
 from nidplug.base.padded import Padded, unpadded
@@ -94,8 +94,8 @@ def _follow(
             case["level"], case["score"] = levels[at], scores[at]
             if case["flows"]:
                 opened[made], rises[at], made = case, True, made + 1
-        if levels[at] == case["level"]:
-            case["score"] = max(case["score"], scores[at])
+        if levels[at] == case["level"]:  # an alert keeps its best score, and a lead takes its latest
+            case["score"] = scores[at] if levels[at] == LEAD else max(case["score"], scores[at])
         levels[at], scores[at] = case["level"], case["score"]
         if case["level"] < ALERT and not (flow["interim"] and flow["orig_pkts"]):  # else it comes again
             case["all"] += 1
@@ -105,6 +105,12 @@ def _follow(
                 case["failed"] += facts[row]["failed"]
                 case["sent"] += facts[row]["sent"]
     return rises
+
+
+def _firsts(keys: NDArray[Any]) -> NDArray[np.intp]:
+    """The places of each key's first few."""
+    order = np.argsort(keys, kind="stable")
+    return order[np.arange(len(keys)) - np.searchsorted(keys[order], keys[order]) < MOST_EXHIBITS]
 
 
 class Cases(Table):
@@ -122,11 +128,14 @@ class Cases(Table):
         yields: bool = False,
         only: NDArray[np.bool_] | None = None,
         one_name: bool = False,
+        doubts: NDArray[np.uint8] | None = None,
+        exhibit: Callable[[int, bool], Any] | None = None,
     ) -> list[Findings]:
         """The findings of the cases that are leads or alerts. A case keeps the highest level that it has had.
 
         If it `yields`, no case comes of flows that are mostly another class. `only` some rows may be findings.
         With `one_name`, only a case's first flow gives its name.
+        `exhibit` is asked of a few places in the tally, and told whether it is for the flows before.
         """
         rows, flows = tally.rows, seen.flows
         opened = np.empty(np.count_nonzero(levels), _CASE)
@@ -148,6 +157,11 @@ class Cases(Table):
         is_named = seen.names.shape[1] and not one_name
         names = seen.names[rows[own]] if is_named else np.zeros((len(own), NAME_BYTES), np.uint8)
         uids = pa.concat_arrays([unpadded(opened["uid"]), flows.uids.take(from_numpy(rows[own]))])
+        exhibits = None
+        if exhibit:
+            exhibits = np.zeros(len(picks), object)
+            for at in (*range(len(opened)), *(len(opened) + _firsts(tally.slots[own] * 3 + levels[own]))):
+                exhibits[at] = exhibit(int(picks[at]), at < len(opened)) or 0
         return [
             Findings(
                 Flows(records, uids, segments=flows.segments),
@@ -160,6 +174,8 @@ class Cases(Table):
                 seen.places[rows[picks]],
                 earlier,
                 ~seen.facts["to_inside"][rows[picks]],
+                doubts=None if doubts is None else doubts[picks],
+                exhibits=exhibits,
             )
         ]
 

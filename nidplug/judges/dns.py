@@ -1,18 +1,19 @@
 """The judges of lookups: data that travels in names, and a host's run of made-up names that don't exist."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import CONTROL
+from nidplug.alerts.doubts import Doubt, first_of
 from nidplug.alerts.finding import FAILED_LOOKUPS, LOOKUPS, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, claim, find, mix
 from nidplug.events import LOOKUP
 from nidplug.flows import NAME_BYTES, Record, Records
-from nidplug.judges.activity import Activity
+from nidplug.judges.activity import Activity, strangeness
 from nidplug.judges.cases import Cases, Tally, case_of, level_of, score_of
 from nidplug.judges.counters import SKETCH, fading, is_novel
 from nidplug.names.join import DNS_PORT
@@ -38,6 +39,12 @@ def lookups(activity: Activity) -> NDArray[np.bool_]:
     found: NDArray[np.bool_] = (told["kind"] == LOOKUP) & (told["flow"]["dst_port"] == DNS_PORT)
     found &= activity.events.facts["from_inside"]
     return found
+
+
+def _asked(told: Records, tally: Tally) -> Callable[[int, bool], str]:
+    return lambda at, is_earlier: (
+        "" if is_earlier else told["name"][tally.rows[at]].tobytes().rstrip(b"\0").decode(errors="replace")
+    )
 
 
 @lean
@@ -131,8 +138,21 @@ class Tunnels:
         evidence = {
             "distinct_names": Measure(novel.round(), "{:,.0f} different names lately"),
             "name_bytes": Measure(each.round(), "each carries about {:.0f} bytes"),
+            "sharing_hosts": Measure(np.maximum(facts["hosts"], 1), ""),
         }
-        return self._cases.report(self.kind, activity, activity.events, tally, levels, scores, evidence)
+        doubts = first_of({Doubt.WELL_KNOWN: facts["standing"] >= KNOWN, Doubt.COMMON: ~is_rare})
+        scores *= np.where(is_alert, 1, strangeness(facts))
+        return self._cases.report(
+            self.kind,
+            activity,
+            activity.events,
+            tally,
+            levels,
+            scores,
+            evidence,
+            doubts=doubts,
+            exhibit=_asked(told, tally),
+        )
 
 
 @lean
@@ -212,5 +232,13 @@ class GeneratedNames:
         }
         # The resolver is one peer, under the first of the names.
         return self._cases.report(
-            self.kind, activity, activity.events, tally, levels, scores, evidence, one_name=True
+            self.kind,
+            activity,
+            activity.events,
+            tally,
+            levels,
+            scores,
+            evidence,
+            one_name=True,
+            exhibit=_asked(told, tally),
         )

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import CLASSES, CONTROL, EXFILTRATION
+from nidplug.alerts.doubts import Doubt, first_of
 from nidplug.alerts.finding import NEVER, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.padded import unpadded
@@ -18,7 +19,7 @@ from nidplug.counts import Counts
 from nidplug.features.stream import Features
 from nidplug.features.windows import Windows
 from nidplug.flows import BY_PROXY, Flows, Records
-from nidplug.judges.activity import Activity
+from nidplug.judges.activity import Activity, strangeness
 from nidplug.judges.budget import Budget
 from nidplug.judges.cases import ALERT, Cases, Tally, case_of, level_of
 from nidplug.judges.counters import fading
@@ -27,6 +28,7 @@ from nidplug.judges.vetting import Flagged, Vetting
 
 _CALLS = case_of(("last_ts", "f8"), ("flagged", "f4"))
 _HALF_LIFE, _FORGET_SECONDS = 6 * 3600.0, 30 * 86400.0
+_CLEARED_RANK = 0.15  # of its score, as a lead
 _PATIENCE = 10  # flagged flows of a conversation that nothing could make an alert
 
 
@@ -93,13 +95,14 @@ class FlowJudge:
         plain, found = verdicts.classes > 0, []
         if not plain.any():
             return Vetted([], cleared)
-        is_lead = cleared.copy()
+        is_lead, doubts = cleared.copy(), activity.notes["flow_doubt"]
         for code in np.flatnonzero(np.bincount(verdicts.classes)[1:]) + 1:
             if (label := model.classes[code]) not in model.vetted or label not in CLASSES:
                 continue
             rows = np.flatnonzero(verdicts.classes == code)
             against, least[rows] = self._vetting.rule_on(label, Flagged(seen, features, rows))
-            is_lead[rows] = cleared[rows] = np.logical_or.reduce(list(against.values()))
+            doubts[rows] = first_of(against)
+            is_lead[rows] = cleared[rows] = doubts[rows] > 0
             if label == EXFILTRATION:
                 is_lead[rows] |= least[rows] == NEVER
             elif label == CONTROL and (own := (verdicts.classes == code) & ~cleared).any():
@@ -111,12 +114,13 @@ class FlowJudge:
                 Flows(flows.records, flows.uids, segments=flows.segments).take(rows),
                 [*kinds, *(kind._replace(is_lead=True) for kind in kinds)],
                 verdicts.classes[rows] + is_lead[rows] * len(kinds),
-                verdicts.scores[rows],
+                verdicts.scores[rows] * np.where(is_lead[rows], _CLEARED_RANK, 1).astype(np.float32),
                 focused=features["pair_recent"][rows] * 2 > features["source_recent"][rows],
                 names=None if flows.named is None else unpadded(seen.names[rows]),
                 places=seen.places[rows],
                 outward=None if flows.named is None else flows.named["by"][rows] == BY_PROXY,
                 least=least[rows] * ~is_lead[rows],
+                doubts=doubts[rows],
             )
             found.append(findings)
         return Vetted(found, cleared)
@@ -136,7 +140,10 @@ class FlowJudge:
         levels = level_of(np.ones(len(rows), np.bool_), (flagged >= least[rows]) & (least[rows] < NEVER))
         kind, hosts = Kind.usual(self.scorer.model.name, CONTROL), seen.facts["hosts"][rows]
         evidence = {"sharing_hosts": Measure(np.where(hosts > 0, hosts, np.nan), "")}
-        found = self._calls.report(kind, activity, seen, tally, levels, verdicts.scores[rows], evidence)
+        doubts = first_of({Doubt.LIKE_POLLING: least[rows] == NEVER, Doubt.TOO_FEW: levels < ALERT})
+        scores = verdicts.scores[rows] * np.where(doubts == 0, 1, 0.7 * strangeness(seen.facts[rows]))
+        found = self._calls.report(kind, activity, seen, tally, levels, scores, evidence, doubts=doubts)
+        activity.notes["flow_doubt"][rows] = doubts * (levels < ALERT)
         cleared[rows] = (levels < ALERT) & (least[rows] == NEVER) & (flagged > _PATIENCE)
         return found
 

@@ -16,7 +16,7 @@ from nidplug.events import ATTEMPT, LOOKUP, REQUEST
 from nidplug.features import per_flow
 from nidplug.features.distortions import is_half_seen
 from nidplug.flows import BY_LOOKUP, BY_PROXY, NAMED, UDP, Flows, Record, Records
-from nidplug.judges.activity import FACT, Activity, Seen
+from nidplug.judges.activity import FACT, NOTE, Activity, Seen
 from nidplug.names.join import DNS_PORT, Join
 from nidplug.names.table import CDN, KNOWN, NAME, NO_NAME, TRUSTED, TRUSTED_RANGE, Names
 from nidplug.names.waiting import Waiting
@@ -299,4 +299,5 @@ class Site:
             events,
             asked,
             np.zeros(len(flows) + len(events), np.int8),
+            np.zeros(len(flows), NOTE),
         )

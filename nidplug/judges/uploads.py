@@ -5,18 +5,19 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from nidplug.alerts.classes import EXFILTRATION
+from nidplug.alerts.doubts import Doubt, first_of
 from nidplug.alerts.finding import VOLUME, Findings, Kind, Measure
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
 from nidplug.base.table import Index, Table, claim, mix
 from nidplug.flows import Records
-from nidplug.judges.activity import Activity
+from nidplug.judges.activity import Activity, strangeness
 from nidplug.judges.cases import Cases, Tally, case_of, level_of, score_of
 from nidplug.judges.counters import fading
 from nidplug.judges.vetting import FTP_DATA_PORT
 from nidplug.names.table import CDN, KNOWN, NO_NAME, TRUSTED
 
-_ENOUGH_BYTES, _ENOUGH_TO_KNOWN = 15e6, 100e6
+_LEAD_BYTES, _ENOUGH_BYTES, _ENOUGH_TO_KNOWN = 5e6, 15e6, 100e6
 _LEAST_FLOW_BYTES = 10_000  # less, and it is a request
 _ONE_WAY = 4  # calls and speed tests get about as much back
 _HALF_LIFE, _USUAL_HALF_LIFE = 12 * 3600.0, 7 * 86400.0
@@ -83,10 +84,24 @@ class Uploads:
         is_new = (own["age"] < _NEW_SECONDS) & (own["site_age"] > _SETTLED_SECONDS)
         is_large = is_upload & (sent >= np.where(is_known, _ENOUGH_TO_KNOWN, _ENOUGH_BYTES))
         is_strange = np.where(is_known, own["is_rare"] & is_new, own["is_rare"] | is_new)
-        levels = level_of(is_large, is_large & is_strange & (sent >= 2 * usual))
+        doubts = first_of(
+            {
+                Doubt.LITTLE_SENT: ~is_large,
+                Doubt.WELL_KNOWN: is_known & ~is_strange,
+                Doubt.COMMON: ~is_strange,
+                Doubt.USUAL_FOR_HOST: sent < 2 * usual,
+            }
+        )
+        doubts[(doubts == Doubt.LITTLE_SENT) & is_known & is_upload & (sent >= _ENOUGH_BYTES)] = (
+            Doubt.WELL_KNOWN
+        )
+        activity.notes["upload_doubt"][tally.rows] = doubts * (sent >= _LEAD_BYTES / 5)
+        levels = level_of(is_upload & (sent >= np.where(is_known, _ENOUGH_BYTES, _LEAD_BYTES)), doubts == 0)
         evidence = {
             "usual_upload_bytes": Measure(usual.round(), ""),
             "sharing_hosts": Measure(own["hosts"], ""),
         }
-        scores = score_of(sent, _ENOUGH_BYTES)
-        return self._cases.report(self.kind, activity, activity.flows, tally, levels, scores, evidence)
+        scores = score_of(sent, _ENOUGH_BYTES) * np.where(doubts == 0, 1, strangeness(own))
+        return self._cases.report(
+            self.kind, activity, activity.flows, tally, levels, scores, evidence, doubts=doubts
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import BRUTE_FORCE, CONTROL, EXFILTRATION, FLOOD, SCAN
+from nidplug.alerts.doubts import Doubt
 from nidplug.alerts.finding import NEVER
 from nidplug.base.jit import lean
 from nidplug.base.stored import Part
@@ -51,8 +52,8 @@ class Flagged:
 
 
 class Ruling(NamedTuple):
-    against: Mapping[str, Mask]
-    """What shows that a flow is not of its class, in words."""
+    against: Mapping[Doubt, Mask]
+    """What shows that a flow is not of its class."""
     least: NDArray[Any]
     """How many flagged flows it would take for this one to open an alert; NEVER if it can't."""
 
@@ -69,11 +70,11 @@ def _scan(flagged: Flagged) -> Ruling:
     is_reply = (f["from_service_port"] > 0) & f.to_odd_port & (is_udp | (f["partial"] > 0))
     is_reply |= (f["port_ephemeral"] > 0) & (f["tcp"] > 0) & _WITHOUT_SYN[f.records["state"]]
     against = {
-        "it is no request": (f["icmp"] > f["icmp_request"]) | (f["to_group"] > 0),
-        "it is a server's reply": is_reply,
-        "it tries one service again and again": f["channel_flows"] > _MOST_RETRIES,
-        "its host had looked the address up": is_sweep & (f.named("by") >= BY_LOOKUP),
-        "it is one of many peers, and others answer": is_sweep
+        Doubt.NO_REQUEST: (f["icmp"] > f["icmp_request"]) | (f["to_group"] > 0),
+        Doubt.REPLY: is_reply,
+        Doubt.RETRY: f["channel_flows"] > _MOST_RETRIES,
+        Doubt.LOOKED_UP: is_sweep & (f.named("by") >= BY_LOOKUP),
+        Doubt.PEERS: is_sweep
         & (
             (f.to_odd_port & ~facts["to_inside"] & (is_talk | is_scattered))
             | (keeps_port & (f["orig_pkts"] >= 3))
@@ -91,9 +92,9 @@ def _guessing(flagged: Flagged) -> Ruling:
     """Completed attempts at a login service."""
     f = flagged
     against = {
-        "it is to no login service": f["service_login"] + f["port_login"] == 0,
-        "hardly any attempt is completed": (f["channel_novel_share"] > 0.9) & (f["channel_flows"] > 2),
-        "the login succeeded": (f.named("logged_in") > 0) | (f["orig_payload"] + f["resp_payload"] > 100_000),
+        Doubt.NO_LOGIN: f["service_login"] + f["port_login"] == 0,
+        Doubt.INCOMPLETE: (f["channel_novel_share"] > 0.9) & (f["channel_flows"] > 2),
+        Doubt.LOGGED_IN: (f.named("logged_in") > 0) | (f["orig_payload"] + f["resp_payload"] > 100_000),
     }
     is_completed = (f["orig_payload"] > 0) & (f["resp_payload"] > 0)
     is_on_timer = (f["channel_jitter"] < _TIMER_JITTER) & (f["channel_period_ms"] > 8000)
@@ -101,7 +102,7 @@ def _guessing(flagged: Flagged) -> Ruling:
     is_interactive = _INTERACTIVE_PORTS[f.records["dst_port"]] | (f["port_login"] == 0)
     least = np.where(is_interactive, 15, np.where(f["sweep_period_ms"] < 5000, 40, NEVER))
     least = np.where(is_on_timer, NEVER, least)
-    against["it logs in at a program's pace"] = (least == NEVER) & (f["channel_flows"] > _MOST_RETRIES)
+    against[Doubt.PROGRAM_PACE] = (least == NEVER) & (f["channel_flows"] > _MOST_RETRIES)
     return Ruling(against, np.where(is_completed, least, NEVER))
 
 
@@ -109,10 +110,10 @@ def _control(flagged: Flagged) -> Ruling:
     """A rare outside server, and a rhythm, a run of retries or a long session."""
     f, facts = flagged, flagged.facts
     against = {
-        "it stays within the site": facts["to_inside"] | (f["to_group"] > 0),
-        "its destination is well known": (facts["standing"] >= KNOWN) | (facts["range"] == SERVICE),
-        "many hosts go there": facts["is_tracked"] & ~facts["is_rare"],
-        "it asks for a name or the time": (f["service_dns"] > 0) | _TIME_PORTS[f.records["dst_port"]],
+        Doubt.INSIDE: facts["to_inside"] | (f["to_group"] > 0),
+        Doubt.WELL_KNOWN: (facts["standing"] >= KNOWN) | (facts["range"] == SERVICE),
+        Doubt.COMMON: facts["is_tracked"] & ~facts["is_rare"],
+        Doubt.UPKEEP: (f["service_dns"] > 0) | _TIME_PORTS[f.records["dst_port"]],
     }
     is_steady = (f["channel_jitter"] < _STEADY_JITTER) & (f["channel_size_spread"] < _ALIKE_SIZES)
     is_steady &= f["channel_flows"] > 10
@@ -137,9 +138,9 @@ def _upload(flagged: Flagged) -> Ruling:
     f, facts = flagged, flagged.facts
     is_unplaced = ~facts["from_inside"] & ~facts["to_inside"]
     against = {
-        "it stays within the site": facts["to_inside"],
-        "it is FTP's data": f.records["src_port"] == FTP_DATA_PORT,
-        "little was sent": f["orig_payload"] < np.maximum(1e7, 4 * f["resp_payload"]),
+        Doubt.INSIDE: facts["to_inside"],
+        Doubt.FTP_DATA: f.records["src_port"] == FTP_DATA_PORT,
+        Doubt.LITTLE_SENT: f["orig_payload"] < np.maximum(1e7, 4 * f["resp_payload"]),
     }
     return Ruling(against, np.where(is_unplaced & (facts["standing"] == NO_NAME), 1, NEVER))
 
@@ -190,12 +191,10 @@ class Vetting:
         of_many = f["target_burst"] > 5 * f["pair_burst"]
         is_crowd = facts["from_inside"] & of_many & (facts["is_tracked"] | (bursts < 2500))
         against = {
-            "it is to a group": f["to_group"] > 0,
-            "it is a stream, and no faster than video": (f["duration_ms"] > 5000)
-            & (bursts < 10)
-            & ~is_torrent,
-            "it is one of the site's many clients": is_crowd & ~is_torrent,
-            "most of the target's traffic is ordinary": (bursts * 2 < f["target_burst"]) & ~is_torrent,
+            Doubt.NO_REQUEST: f["to_group"] > 0,
+            Doubt.STREAM: (f["duration_ms"] > 5000) & (bursts < 10) & ~is_torrent,
+            Doubt.CROWD: is_crowd & ~is_torrent,
+            Doubt.ORDINARY_TARGET: (bursts * 2 < f["target_burst"]) & ~is_torrent,
         }
         return Ruling(against, np.where(is_torrent, 1, np.where(bursts >= 25, 50, NEVER)))
 
@@ -204,7 +203,7 @@ class Vetting:
         against, least = self._flood(flagged) if label == FLOOD else self._rules[label](flagged)
         facts = flagged.facts
         if label in (SCAN, BRUTE_FORCE):
-            against = {**against, "the sensor saw only one direction of it": facts["half_seen"]}
+            against = {**against, Doubt.HALF_SEEN: facts["half_seen"]}
         if label in (CONTROL, EXFILTRATION):
-            against = {**against, "the site trusts its destination": facts["standing"] == TRUSTED}
+            against = {**against, Doubt.TRUSTED: facts["standing"] == TRUSTED}
         return Ruling(against, least)

@@ -39,7 +39,7 @@ class Sensors:
         self.drift: Drift | None = None
         """Sampled only if something is to read it."""
         self._checkpoint, self._delivery, self._scores = checkpoint, delivery, scores
-        self._budget, self._distinct, self._distinct_leads = Budget(), DistinctIds(), DistinctIds()
+        self._budget, self._distinct = Budget(), DistinctIds()
         self._keys: dict[Sensor, str | None] = {}
         self._to_history: dict[Sensor, Callable[[Step], None]] = {}
         self._counts: Sequence[Counts] = [Counts()]  # first, those of the sensors that have gone
@@ -99,14 +99,14 @@ class Sensors:
 
     def _deliver(self, sensor: Sensor, alerts: list[Alert]) -> list[Alert]:
         if alerts:
-            self._delivery.deliver(alerts := self._note(sensor, alerts, alerted=True))
+            self._delivery.deliver(alerts := self._note(sensor, alerts))
         return alerts
 
-    def _note(self, sensor: Sensor, states: list[Alert], alerted: bool) -> list[Alert]:
+    def _note(self, sensor: Sensor, states: list[Alert]) -> list[Alert]:
         """Gives them their final ids, and to the history."""
-        states = (self._distinct if alerted else self._distinct_leads)(states, sensor.name)
+        states = self._distinct(states, sensor.name)
         if self.history and sensor in self._to_history:
-            self.history.add_incidents(states, alerted)
+            self.history.add_incidents(states)
         return states
 
     def _write_scores(self, step: Step) -> None:
@@ -122,8 +122,8 @@ class Sensors:
         updates: list[Alert] = []
         leads: list[Alert] = []
         for sensor in self._keys:
-            updates += self._note(sensor, sensor.incidents.updates(now), alerted=True)
-            leads += self._note(sensor, sensor.leads.updates(now), alerted=False)
+            updates += self._note(sensor, sensor.incidents.updates(now))
+            leads += self._note(sensor, sensor.leads.updates(now) + sensor.silenced.updates(now))
         self._delivery.deliver(updates, retry=True)
         if self.history:
             self.history.update()

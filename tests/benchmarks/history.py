@@ -71,7 +71,7 @@ def fill(folder, hosts, hours, rows, new_share):
         for hour in range(hours):
             for flows in hour_of(hour, hosts, rows, new_share, rng).steps(5000):
                 features, started = site.stream.extract(flows.records), time.process_time()
-                site.store.add(site.recorder, flows, features)
+                site.note(flows, features)
                 seconds += time.process_time() - started
         site.save()
     print(f"{hosts} hosts for {hours} hours: {seconds / hosts / hours / rows * 1e6:.0f} µs of CPU a row")
@@ -126,7 +126,6 @@ def main():
         timed("a host's hours", lambda: history.hours(host))
         timed("one conversation's hours", lambda: history.hours(host, name))
         timed("who talks to a name", lambda: history.talkers(name))
-        timed("the largest uploads", history.largest)
         if options.duckdb:
             beside_parquet(history, folder)
 

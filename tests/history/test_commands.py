@@ -3,7 +3,9 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+from nidplug.alerts.alert import ALERT, LEAD
 from nidplug.history.database import NAME
+from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from tests.benchmarks import history_kills
 from tests.support.history import START, Site, everything, made, total_flows
@@ -25,8 +27,8 @@ def test_scoring_logs_again_counts_nothing_twice(tmp_path):
     cli("score", log, "--state", state)
     assert (everything(state), total_flows(state)) == (first, 40)
     cli("score", save(log, tsv(scan(60))), "--state", state, "--out", tmp_path / "out")
-    [(kept, alerted)], [told] = History(state).incidents(), alerts_in(tmp_path / "out")
-    assert (total_flows(state), kept.id, kept.flows, alerted) == (60, told["id"], told["flows"], True)
+    [kept], [told] = all_incidents(History(state)), alerts_in(tmp_path / "out")
+    assert (total_flows(state), kept.id, kept.flows, kept.status) == (60, told["id"], told["flows"], ALERT)
 
 
 def test_leads_are_written_beside_the_alerts_and_kept(tmp_path):
@@ -35,8 +37,8 @@ def test_leads_are_written_beside_the_alerts_and_kept(tmp_path):
     done = cli("score", save(tmp_path / "a/conn.log", tsv(slow)), *out, "--state", tmp_path / "state")
     [lead] = map(json.loads, (tmp_path / "out/leads.jsonl").read_text().splitlines())
     assert "1 lead " in done.stderr
-    assert [(kept.id, alerted) for kept, alerted in History(tmp_path / "state").incidents()] == [
-        (lead["id"], False)
+    assert [(kept.id, kept.status) for kept in all_incidents(History(tmp_path / "state"))] == [
+        (lead["id"], LEAD)
     ]
     cli("score", save(tmp_path / "b/conn.log", tsv([row()])), *out)
     assert (tmp_path / "out/leads.jsonl").read_text() == ""
@@ -73,9 +75,9 @@ def test_a_history_of_format_1_opens_whole_and_goes_on(tmp_path, warnings):
     history = History(tmp_path)
     [before] = history.conversations("10.0.0.1", "203.0.113.9")
     assert (before["name"], before["agent"], before["flows"]) == ("c2.example", "CN=Some CA", 4)
-    assert [(state.id, alerted) for state, alerted in history.incidents()] == [
-        ("a" * 16, True),
-        ("b" * 16, False),
+    assert [(state.id, state.status) for state in all_incidents(history)] == [
+        ("a" * 16, ALERT),
+        ("b" * 16, LEAD),
     ]
     with closing(Site(tmp_path)) as site:
         site.add(made([7300, 7310], names="c2.example")).save()

@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nidplug.alerts.alert import Peer
+from nidplug.alerts.alert import ALERT, LEAD, Peer
 from nidplug.errors import InputError, OutputError
 from nidplug.flows import BY_PROXY
 from nidplug.history import rollup, store
 from nidplug.history.database import NAME
+from nidplug.history.incidents import all_incidents, by_ids, ids_about, ids_like
 from nidplug.history.queries import History
 from nidplug.service.state import checkpoint
 from tests.support.history import INSIDE, OUTSIDE, SILENT, START, Site, everything, made, total_flows
@@ -98,7 +99,6 @@ def test_a_long_connection_counts_once_and_shows_while_it_is_open(opened):
     ]
     history = site.add(made([0], duration=8000, orig_bytes=3e6)).save()
     assert [(row["flows"], row["sent"], row["hours"]) for row in history.conversations(HOST)] == [(1, 3e6, 3)]
-    assert history.largest() == history.longest() != []
 
 
 def test_odd_values_are_stored(opened):
@@ -167,11 +167,11 @@ def test_a_lost_checkpoint_neither_wipes_the_history_nor_doubles_it(opened, warn
 
 def test_old_hours_go_by_the_flows_time_and_not_by_a_stray_date(opened):
     site = opened(history_days=2).add(made([0], names="old.example"), made(np.arange(48) * 3600))
-    site.store.add_incidents([replace(alert(), first_ts=START, last_ts=START)], alerted=True)
+    site.store.add_incidents([replace(alert(), first_ts=START, last_ts=START)])
     history = site.add(made([365 * DAY, 400 * DAY, 500 * DAY]), made(9000 * DAY + np.arange(5) * 3600)).save()
-    assert (history.span()[0], len(history.incidents())) == (START, 1)
+    assert (history.span()[0], len(all_incidents(history))) == (START, 1)
     history = site.add(made(np.arange(48, 58) * 3600)).save()
-    assert (history.span()[0], history.incidents()) == (START + 10 * 3600, [])
+    assert (history.span()[0], all_incidents(history)) == (START + 10 * 3600, [])
     assert history.destination("old.example") is None
     assert history.select("SELECT * FROM addresses") == []
     assert history.destination("203.0.113.9")["first_seen"] == START
@@ -193,21 +193,21 @@ def test_the_disk_budget_drops_the_oldest_hours_and_frees_their_space(opened, wa
 
 def test_an_incident_is_kept_in_its_latest_state(opened):
     site, state = opened(), replace(alert(), id="ab" * 8, name="c2.example")
-    for flows, alerted in ((1, False), (2, False), (3, True), (4, True)):
-        site.store.add_incidents([replace(state, flows=flows)], alerted)
+    for flows, status in ((1, LEAD), (2, LEAD), (3, ALERT), (4, ALERT)):
+        site.store.add_incidents([latest := replace(state, flows=flows, status=status)])
         history = site.save()
-        assert history.incidents("ABA") == [(replace(state, flows=flows), alerted)]
-    assert history.incidents(about="c2.example") == history.incidents(about=state.src) != []
-    assert history.incidents("ac") == history.incidents(since=state.last_ts + 1) == []
+        assert all_incidents(history) == by_ids(history, ids_like(history, "aba", 5)) == [latest]
+    assert ids_about(history, state.dst) == ids_about(history, state.src) == [state.id]
+    assert ids_like(history, "ac", 5) == []
 
 
 def test_a_lead_goes_once_an_alert_has_all_its_peers(opened):
     site, (one, other) = opened(), (Peer("203.0.113.9", name, 443, 20) for name in ("a.example", "b.example"))
     leads = [replace(alert(), id="1", peers=(one,)), replace(alert(), id="2", peers=(one, other))]
-    site.store.add_incidents(leads, alerted=False)
+    site.store.add_incidents(replace(lead, status=LEAD) for lead in leads)
     site.save()
-    site.store.add_incidents([replace(alert(), id="3", peers=(one,))], alerted=True)
-    assert [state.id for state, _ in site.save().incidents()] == ["2", "3"]
+    site.store.add_incidents([replace(alert(), id="3", peers=(one,))])
+    assert [state.id for state in all_incidents(site.save())] == ["2", "3"]
 
 
 def test_a_reader_that_never_lets_go_neither_stalls_the_writer_nor_fills_the_disk(opened, monkeypatch):

@@ -3,14 +3,17 @@
 import numpy as np
 import pyarrow as pa
 
+from nidplug.alerts.alert import ALERT, LEAD
 from nidplug.alerts.policy import Policy
 from nidplug.base.addresses import IPV4_PREFIX
 from nidplug.base.padded import padded
 from nidplug.features.stream import CAPACITIES, FeatureStream
 from nidplug.flows import BY_HANDSHAKE, FLOW, NAMED, STATES, TCP, Flows
+from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from nidplug.history.recorder import Recorder
 from nidplug.history.store import Store
+from nidplug.judges.activity import NOTE
 from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.settings import Settings
 
@@ -50,8 +53,13 @@ class Site:
 
     def add(self, *batches):
         for flows in (step for batch in batches for step in batch.steps(5000)):
-            self.store.add(self.recorder, flows, self.stream.extract(flows.records))
+            self.note(flows, self.stream.extract(flows.records))
         return self
+
+    def note(self, flows, features):
+        self.store.add(
+            self.recorder, flows, features, np.zeros(len(flows), np.float32), np.zeros(len(flows), NOTE)
+        )
 
     def save(self):
         self.store.write(trim_seconds=600)
@@ -70,6 +78,6 @@ def everything(folder):
     history = History(folder)
     sources = sorted({"outside", "others"} | {host["src"] for host in history.hosts()})
     found = {source: (history.conversations(source), history.hours(source)) for source in sources}
-    for kind, wanted in (("alerts", True), ("leads", False)):
-        found[kind] = [state.to_json() for state, alerted in history.incidents() if alerted == wanted]
+    for kind, status in (("alerts", ALERT), ("leads", LEAD)):
+        found[kind] = [state.to_json() for state in all_incidents(history) if state.status == status]
     return found

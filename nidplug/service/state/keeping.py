@@ -17,4 +17,6 @@ def keep(sensor: Sensor, key: str, checkpoint: Checkpoint, history: Store | None
     recorder = Recorder(key, sensor.name)
     checkpoint.keep(key, lambda: sensor.parts() | {"history": recorder})
     history.follow(recorder)
-    return lambda step: history.add(recorder, step.distinct, step.features)
+    return lambda step: history.add(
+        recorder, step.distinct, step.features, step.distinct_verdicts.scores, step.notes
+    )

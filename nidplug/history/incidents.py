@@ -1,0 +1,64 @@
+"""Reads a history's alerts and leads."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from nidplug.alerts.alert import ALERT, LEAD, Alert
+from nidplug.history.queries import History
+
+_FIRST_SEEN = """min(first_ts, coalesce(
+    (SELECT first_seen FROM destinations WHERE destinations.name = coalesce(incidents.name, dst)), first_ts
+))"""
+
+
+def all_incidents(history: History) -> list[Alert]:
+    """The latest state of each, oldest first."""
+    return [
+        Alert.restored(text)
+        for (text,) in history.rows("SELECT alert FROM incidents ORDER BY first_ts, id, status")
+    ]
+
+
+def ranked(history: History, since: float, until: float, new_since: float | None) -> list[tuple[Any, ...]]:
+    """The host, sensor, label, behaviour, score, whether it alerted, and id of each that wasn't allowlisted."""
+    query = f"""SELECT host, sensor, label, behaviour, score, status = {ALERT}, id FROM incidents INDEXED BY by_rank
+    WHERE status >= {LEAD} AND last_ts >= :since AND first_ts <= :until
+    {"" if new_since is None else f"AND {_FIRST_SEEN} >= :new_since"} ORDER BY score DESC"""
+    return history.rows(query, {"since": since, "until": until, "new_since": new_since})
+
+
+def by_ids(history: History, ids: Sequence[str]) -> list[Alert]:
+    """In that order. Of an alert and its earlier lead, the alert."""
+    query = (
+        """SELECT id, alert FROM incidents WHERE id IN (SELECT value FROM json_each(:ids)) ORDER BY status"""
+    )
+    texts = dict(history.rows(query, {"ids": json.dumps(ids)}))
+    return [Alert.restored(texts[one]) for one in ids if one in texts]
+
+
+def ids_like(history: History, start: str, most: int) -> list[str]:
+    query = (
+        "SELECT DISTINCT id FROM incidents WHERE id BETWEEN :start AND :start || '~' ORDER BY id LIMIT :most"
+    )
+    return [one for (one,) in history.rows(query, {"start": start, "most": most})]
+
+
+def ids_about(history: History, what: str) -> list[str]:
+    """Those with this address or name at either end, best first."""
+    query = """SELECT id FROM incidents WHERE host = :what OR src = :what
+    OR id IN (SELECT id FROM peers WHERE dst = :what OR name = :what) GROUP BY id ORDER BY max(score) DESC, id"""
+    return [one for (one,) in history.rows(query, {"what": what})]
+
+
+def labels(history: History) -> list[str]:
+    """Every class and behaviour that there is."""
+    return [text for row in history.rows("SELECT DISTINCT label, behaviour FROM incidents") for text in row]
+
+
+def reaches_of(history: History) -> list[tuple[Any, ...]]:
+    """Each incident's id, label, source and last time, with each of its targets."""
+    return history.rows(
+        """SELECT id, label, src, last_ts, peers.dst, peers.name, port, proto
+        FROM incidents INDEXED BY by_rank JOIN peers USING (id, status)"""
+    )
