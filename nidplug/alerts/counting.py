@@ -202,7 +202,7 @@ def _count(
             peer["dst_port"], peer["proto"] = flow["dst_port"], flow["proto"]
         is_same = peer["dst_port"] == flow["dst_port"] and peer["proto"] == flow["proto"]
         peer["port_lead"] += entry["flows"] if is_same else -1
-        if not incident["spreads"]:
+        if not (incident["spreads"] or entry["is_earlier"]):  # those come as one, and would be one long gap
             most_starts = _MOST_LASTING_STARTS if incident["lasts"] else _MOST_STARTS
             _note_rhythm(peer, arena, flow["ts"], entry["size"], most_starts)
         if not entry["is_earlier"]:

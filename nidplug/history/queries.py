@@ -121,11 +121,15 @@ class History:
         return self._of_host(query, host, to, since, until)
 
     def talkers(self, to: str, most: int = -1) -> list[Row]:
-        """The conversations of all who talk to a destination, earliest first. Each has `of`, as above."""
-        query = f"""SELECT {_WHO}, {_KNOWN}, "of" FROM (
-            SELECT *, count(*) OVER () AS "of" FROM conversations WHERE {_DESTINATION_IS}
-            ORDER BY first_seen LIMIT {most:d}
-        ) AS conversations {_NAMES} ORDER BY conversations.first_seen, src, destinations.name, port, proto"""
+        """Who talks to a destination, earliest first. `name` and `port` are null for a host that has several."""
+        query = f"""SELECT sensors.name AS sensor, segment, hosts.address AS src, port, proto, "of",
+            (SELECT name FROM destinations WHERE id = destination) AS name, first AS first_seen, last AS last_seen
+        FROM (
+            SELECT host, min(first_seen) AS first, max(last_seen) AS last, count(*) OVER () AS "of",
+                min(proto) AS proto, iif(min(port) = max(port), port, NULL) AS port,
+                iif(min(destination) = max(destination), destination, NULL) AS destination
+            FROM conversations WHERE {_DESTINATION_IS} GROUP BY host ORDER BY first LIMIT {most:d}
+        ) CROSS JOIN hosts ON hosts.id = host CROSS JOIN sensors ON sensors.id = hosts.sensor ORDER BY first, src"""
         return self.select(query, {"to": usual_form(to)})
 
     def names_under(self, domain: str, most: int) -> list[str]:

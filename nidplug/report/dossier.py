@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nidplug.alerts.alert import ALERT, ALLOWED, Alert, endpoint
+from nidplug.alerts.classes import class_named
 from nidplug.alerts.covering import covering
 from nidplug.alerts.doubts import words_of
 from nidplug.alerts.reasons import span, volume
@@ -30,7 +31,13 @@ _STATUS = {ALERT: "Alert", ALLOWED: "Allowlisted"}
 
 
 def _wrapped(text: str, first: str = "  ") -> Lines:
-    yield from textwrap.wrap(printable(text), WIDTH, initial_indent=first, subsequent_indent=" " * len(first))
+    yield from textwrap.wrap(
+        printable(text),
+        WIDTH,
+        break_on_hyphens=False,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+    )
 
 
 def _section(title: str, body: Iterable[str], total: int = 0, shown: int = _MOST_ROWS) -> Lines:
@@ -41,7 +48,7 @@ def _section(title: str, body: Iterable[str], total: int = 0, shown: int = _MOST
 
 
 def _service(row: Row) -> str:
-    return f"{row['port']}/{PROTOCOLS.get(row['proto'], row['proto'])}"
+    return "several" if row["port"] is None else f"{row['port']}/{PROTOCOLS.get(row['proto'], row['proto'])}"
 
 
 def _plots(incident: Alert) -> Lines:
@@ -99,7 +106,13 @@ class Dossier:
     def _talkers(self, title: str, place: str, but: str | None = None) -> Lines:
         talkers = self.history.talkers(place, _MOST_ROWS + 1)
         rows = [
-            (row["src"], row["name"], _service(row), utc(row["first_seen"])[:16], utc(row["last_seen"])[:16])
+            (
+                row["src"],
+                "" if row["name"] == place else row["name"] or "several",
+                _service(row),
+                utc(row["first_seen"])[:16],
+                utc(row["last_seen"])[:16],
+            )
             for row in talkers
             if row["src"] != but
         ][:_MOST_ROWS]
@@ -129,7 +142,7 @@ class Dossier:
         yield from _section("Why", [*why, *self._allowed(incident)])
         yield from _plots(incident)
         yield from _section(
-            "Names that it asked for", (line for name in incident.examples for line in _wrapped(name))
+            "Names that it asked for", (line for name in incident.examples[:5] for line in _wrapped(name))
         )
         peers = [
             (peer.dst, peer.name or "", str(peer.dst_port or ""), f"{peer.flows:,}")
@@ -149,7 +162,11 @@ class Dossier:
                 known += ", which is when the history begins"
             totals = [sum(one[name] for one in own) for name in ("sent", "received", "failed")]
             amounts = f"{volume(totals[0])} sent and {volume(totals[1])} received; {totals[2]:,} flows failed"
-            body = [*_wrapped(known), *(_wrapped(amounts) if own else ()), *self._software(own)]
+            body = [
+                *_wrapped(known),
+                *(_wrapped(amounts) if own and not class_named(incident.label).spreads else ()),
+                *self._software(own),
+            ]
             yield from _section(f"About {place}"[:WIDTH], body)
             yield from self._talkers("Who else talks to it", place, incident.src)
         yield from _section(f"Usual for {host}", self._usual(host, incident.last_ts + 1))
