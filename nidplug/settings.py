@@ -1,10 +1,14 @@
 """Every setting, once: its type, its default and its help. One object of them is handed down from the command."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, dataclass_transform
 
 SERVERS = ("syslog", "webhook", "splunk", "elasticsearch")
+JOBS: dict[str, tuple[str, ...]] = {}
+"""The names of the settings, by heading."""
+_Group = TypeVar("_Group")
 
 
 def _setting(
@@ -13,14 +17,26 @@ def _setting(
     return field(default=default, metadata={"help": about, "metavar": metavar, "between": between})
 
 
-@dataclass(frozen=True, repr=False)  # a URL may hold a secret
-class Settings:
-    # The model
+@dataclass_transform(frozen_default=True)
+def _job(heading: str) -> Callable[[type[_Group]], type[_Group]]:
+    """Makes a class of the settings that --help lists under this heading."""
+
+    def decorate(group: type[_Group]) -> type[_Group]:
+        JOBS[heading] = tuple(group.__annotations__)
+        return dataclass(frozen=True, repr=False)(group)  # a URL may hold a secret
+
+    return decorate
+
+
+@_job("The model")
+class _Model:
     model: Path | None = _setting(None, "A model folder. [default: the built-in model]", "DIR")
     engine: str = _setting("auto", "auto, tensorrt, cuda or cpu.", "NAME")
     no_screen: bool = _setting(False, "On a CPU, put every flow through the GLT, as a GPU does.")
 
-    # The site
+
+@_job("The site")
+class _Site:
     local_nets: str | None = _setting(None, "The site's networks. [default: as the sensor says]", "CIDR,...")
     allowlist: Path | None = _setting(None, "Flows that are to raise no alert, as TOML.", "FILE")
     known_names: Path | None = _setting(
@@ -31,7 +47,9 @@ class Settings:
     )
     incident_memory: int = _setting(256, "The memory for each sensor's open incidents.", "MB", (1, 8192))
 
-    # Files
+
+@_job("Files")
+class _Files:
     out: Path | None = _setting(None, "Write notice.log and alerts.jsonl here.", "DIR")
     state: Path | None = _setting(
         None, "Keep context, open incidents and unsent alerts here. [default for run: --out]", "DIR"
@@ -40,13 +58,17 @@ class Settings:
     history_disk: int = _setting(
         10_000, "The disk for that history; the oldest hours go first.", "MB", (1, None)
     )
-    scores: Path | None = _setting(None, "Write each flow's score here, as CSV.", "FILE")
+    scores: Path | None = _setting(
+        None, "Write each flow's score here, as CSV; - is standard output.", "FILE"
+    )
     eve: Path | None = _setting(None, "Add the alerts to this file as Suricata's EVE records.", "FILE")
     notice_format: Literal["tsv", "json"] = _setting("tsv", "The form of notice.log.")
     ecs: Path | None = _setting(None, "Add the alerts to this file as ECS documents.", "FILE")
     ocsf: Path | None = _setting(None, "Add the alerts to this file as OCSF findings.", "FILE")
 
-    # Destinations
+
+@_job("Destinations")
+class _Destinations:
     syslog: str | None = _setting(None, "Send the alerts to tls://, tcp:// or udp://HOST[:PORT].", "URL")
     webhook: str | None = _setting(None, "Post the alerts here, as JSON arrays.", "URL")
     webhook_token_file: Path | None = _setting(None, "Holds the webhook's bearer token.", "FILE")
@@ -73,13 +95,17 @@ class Settings:
     )
     spool_alerts: int = _setting(100_000, "The most alerts that may wait for destinations.", "N", (1, None))
 
-    # Ways in
+
+@_job("Ways in")
+class _WaysIn:
     watch: tuple[Path, ...] = _setting(
         (), "Follow this log, folder of logs or - for standard input, instead of joining Zeek."
     )
     eve_socket: Path | None = _setting(None, "Listen here for Suricata's unix_stream output.", "PATH")
 
-    # The link to Zeek
+
+@_job("The link to Zeek")
+class _Link:
     subscribe: str | None = _setting(None, "Zeek's listen_xpub_endpoint.", "ENDPOINT")
     publish: str | None = _setting(None, "Zeek's listen_xsub_endpoint.", "ENDPOINT")
     curve_dir: Path | None = _setting(None, "CURVE keys, as in zeekctl's spool/zeromq/curve.", "DIR")
@@ -92,12 +118,17 @@ class Settings:
     )
     offline_port: int = _setting(5557, "Numbers the sockets for `zeek -r`; 0 for none.", "N", (0, 65534))
 
-    # The service
+
+@_job("The service")
+class _Service:
     metrics_port: int | None = _setting(
         None, "Serve /metrics and /health on this loopback port.", "PORT", (1, 65535)
     )
     checkpoint_seconds: float = _setting(60, "The time between checkpoints.", "N", (0.1, 86400))
 
+
+@dataclass(frozen=True, repr=False)
+class Settings(_Service, _Link, _WaysIn, _Destinations, _Files, _Site, _Model):
     @property
     def state_folder(self) -> Path | None:
         return self.state or self.out

@@ -14,29 +14,41 @@ from typing import Any
 import click
 
 from nidplug.base.text import printable
+from nidplug.cli.help import write_options, write_sections
 from nidplug.errors import NidplugError
 
 SKIPPED_INPUT, REFUSED = 1, 2
 
-_COMMANDS = {
-    "demo": ("nidplug.cli.demo", "Score a small built-in sample and show its alerts."),
-    "score": ("nidplug.cli.score", "Score Zeek or Suricata logs and show the alerts."),
-    "hunt": ("nidplug.cli.hunt", "Rank what deserves a look: alerts, leads and hosts."),
-    "show": ("nidplug.cli.show", "Show all that is known of an alert, an address or a name."),
-    "run": ("nidplug.cli.run", "Score a running sensor's flows and raise its alerts."),
-    "doctor": ("nidplug.cli.doctor", "Check the set-up, and say how to fix it."),
-    "zeek-path": ("nidplug.cli.zeek_path", "Print the folder of the Zeek scripts."),
-    "features": ("nidplug.cli.features", "Export the NSL-KDD, UNSW-NB15 or nidplug features of logs."),
-    "retrain": ("nidplug_training.cli.retrain", "Train a model on labelled logs."),
-    "evaluate": ("nidplug_training.cli.evaluate", "Measure a model on labelled logs."),
-    "label": (
-        "nidplug_training.cli.label",
-        "Label logs from rules, Suricata's alerts or an analyst's marks.",
-    ),
-    "calibrate": ("nidplug_training.cli.calibrate", "Set a model's threshold from the site's own traffic."),
-    "reproduce": ("nidplug_training.cli.reproduce", "Reproduce the papers' tables from their data sets."),
-    "compile": ("nidplug.cli.compile", "Build a model's TensorRT plan ahead of time."),
+_JOBS = {
+    "Detect": {
+        "demo": ("nidplug.cli.demo", "Score a small built-in sample and show its alerts."),
+        "score": ("nidplug.cli.score", "Score Zeek or Suricata logs and show the alerts."),
+        "run": ("nidplug.cli.run", "Score a running sensor's flows and raise its alerts."),
+    },
+    "Hunt and triage": {
+        "hunt": ("nidplug.cli.hunt", "Rank what deserves a look: alerts, leads and hosts."),
+        "show": ("nidplug.cli.show", "Show all that is known of an alert, an address or a name."),
+    },
+    "Set up": {
+        "doctor": ("nidplug.cli.doctor", "Check the set-up, and say how to fix it."),
+        "zeek-path": ("nidplug.cli.zeek_path", "Print the folder of the Zeek scripts."),
+        "compile": ("nidplug.cli.compile", "Build a model's TensorRT plan ahead of time."),
+    },
+    "Fit a model to the site": {
+        "label": ("nidplug_training.cli.label", "Label logs from rules, Suricata's alerts or marks."),
+        "retrain": ("nidplug_training.cli.retrain", "Train a model on labelled logs."),
+        "calibrate": (
+            "nidplug_training.cli.calibrate",
+            "Set a model's threshold from the site's own traffic.",
+        ),
+        "evaluate": ("nidplug_training.cli.evaluate", "Measure a model on labelled logs."),
+    },
+    "The papers": {
+        "reproduce": ("nidplug_training.cli.reproduce", "Reproduce the papers' tables from their data sets."),
+        "features": ("nidplug.cli.features", "Export the NSL-KDD, UNSW-NB15 or nidplug features of logs."),
+    },
 }
+_MODULES = {name: module for job in _JOBS.values() for name, (module, _) in job.items()}
 _EXTRAS = {
     **dict.fromkeys(
         ("torch", "onnx", "onnxscript", "safetensors", "sklearn", "matplotlib", "xgboost"), "train"
@@ -71,22 +83,26 @@ def logging_to(stream: Any) -> Iterator[None]:
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
         # Imports make a great many objects and no garbage, so collecting would only slow the start and the exit.
         gc.disable()
         # Nothing here uses numpy's BLAS, whose threads spin on every core for a while when it loads.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
-            return importlib.import_module(_COMMANDS[cmd_name][0]).command if cmd_name in _COMMANDS else None
+            command: click.Command = importlib.import_module(_MODULES[cmd_name]).command
         finally:
             gc.freeze()
             gc.enable()
+        command.format_options = write_options  # type: ignore[method-assign]
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
+        summaries = {job: [(name, text) for name, (_, text) in some.items()] for job, some in _JOBS.items()}
+        write_sections(formatter, summaries)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

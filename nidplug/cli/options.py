@@ -9,24 +9,20 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from nidplug.base.toml_file import read_toml, require_known
-from nidplug.settings import SERVERS, Settings
+from nidplug.cli.help import JobOption
+from nidplug.settings import JOBS, SERVERS, Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 
-MODEL = ("model", "engine", "no_screen")
+MODEL = JOBS["The model"]
 SITE = ("local_nets", "allowlist", "known_names")
 INCIDENTS = ("sensor_name", "incident_memory", "history_days", "history_disk")
-INTAKES = ("watch", "eve_socket")
-LINK = ("subscribe", "publish", "curve_dir", "zeek_prefix", "socket_dir", "live_port", "offline_port")
+INTAKES = JOBS["Ways in"]
+LINK = JOBS["The link to Zeek"]
 FILES = ("out", "state", "scores", "notice_format", "eve", "ecs", "ocsf")
 DESTINATIONS = (*SERVERS, "sink")
-SENDING = (
-    *DESTINATIONS,
-    *("webhook_token_file", "splunk_token_file", "elasticsearch_token_file"),
-    *("splunk_index", "elasticsearch_index", "send_format", "send_updates", "ca_file", "spool_alerts"),
-    *("client_cert", "client_key", "proxy"),
-)
-SERVICE = (*FILES, *INTAKES, *SITE, *INCIDENTS, *MODEL, *LINK, "metrics_port", "checkpoint_seconds", *SENDING)
+SENDING = JOBS["Destinations"]
+SERVICE = tuple(name for names in JOBS.values() for name in names)
 
 
 def _option(setting: Field[Any]) -> dict[str, Any]:
@@ -40,7 +36,8 @@ def _option(setting: Field[Any]) -> dict[str, Any]:
         option["type"] = PATH
     elif bool in kinds:
         option["is_flag"] = True
-    return option | {"multiple": get_origin(setting.type) is tuple}
+    option["job"] = next(job for job, names in JOBS.items() if setting.name in names)
+    return option | {"cls": JobOption, "multiple": get_origin(setting.type) is tuple}
 
 
 _OPTIONS = {setting.name: _option(setting) for setting in fields(Settings)}
@@ -78,7 +75,7 @@ def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., 
             callback=_read_config,
             help="A TOML file of settings.",
         )(gathered)
-        for name in reversed(names):
+        for name in sorted(names, key=SERVICE.index, reverse=True):
             flag, variable = f"--{name.replace('_', '-')}", f"NIDPLUG_{name.upper()}"
             decorated = click.option(flag, envvar=variable, show_default=True, **_OPTIONS[name])(decorated)
         return decorated

@@ -15,6 +15,7 @@ from nidplug.alerts.alert import Alert
 from nidplug.alerts.policy import Policy
 from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
+from nidplug.cli.help import JobOption
 from nidplug.cli.options import FILES, INCIDENTS, MODEL, PATH, SENDING, SITE, with_settings
 from nidplug.cli.score_logs import logs_of, score_here, score_on_cluster, summarise
 from nidplug.cli.score_rows import scored_as_rows
@@ -33,6 +34,7 @@ from nidplug.sources.reading import Reading
 log = logging.getLogger(__name__)
 
 _SENDING_SECONDS = 300.0
+_CLUSTER = "A cluster"
 
 
 def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
@@ -66,10 +68,24 @@ def _tell_leads(count: int, inputs: tuple[Path, ...], settings: Settings) -> Non
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 @click.option("--report", type=PATH, metavar="FILE", help="Write an HTML timeline of the incidents here.")
-@click.option("--cluster", metavar="ADDRESS", help="Score on this Dask scheduler, each INPUT apart.")
-@click.option("--by-day", is_flag=True, help="With --cluster, score each sensor's days at once.")
+@click.option(
+    "--cluster",
+    cls=JobOption,
+    job=_CLUSTER,
+    metavar="ADDRESS",
+    help="Score on this Dask scheduler, each INPUT apart.",
+)
+@click.option(
+    "--by-day",
+    cls=JobOption,
+    job=_CLUSTER,
+    is_flag=True,
+    help="With --cluster, score each sensor's days at once.",
+)
 @click.option(
     "--warm-up",
+    cls=JobOption,
+    job=_CLUSTER,
     type=click.FloatRange(0),
     default=6,
     show_default=True,
