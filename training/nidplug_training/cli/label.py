@@ -18,6 +18,7 @@ from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, PATH, with_settings
 from nidplug.errors import InputError
+from nidplug.hunting.coverage import with_names
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.settings import Settings
@@ -25,7 +26,6 @@ from nidplug.sinks.files.conn_log import ConnLog
 from nidplug.sinks.files.zeek_tsv import MARK
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
-from nidplug_training.judging.coverage import with_names
 from nidplug_training.judging.replay import replay, source_of
 from nidplug_training.labelling.labeller import UNKNOWN, Labeller
 from nidplug_training.labelling.marks import SuricataAlerts, marked_alerts

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import class_named
 from nidplug.base.text import printable
-from nidplug_training.judging.coverage import is_relayed
+from nidplug.hunting.coverage import is_relayed
 from nidplug_training.judging.review import FEW_FLOWS, Raised, Review, Scored
 
 GONE, KEPT, NEW = "gone", "kept", "new"

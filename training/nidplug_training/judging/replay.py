@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert
-from nidplug.alerts.classes import number_of
-from nidplug.alerts.finding import Findings, Listener
 from nidplug.alerts.policy import Policy
-from nidplug.features.clocks import Clock
-from nidplug.flows import FLOW, Flows, Records
+from nidplug.flows import Flows, Records
+from nidplug.hunting.found import Tap
 from nidplug.judges.scorer import Scorer
 from nidplug.sensor import Sensor
 from nidplug.sources.logs.read import read_logs
@@ -21,9 +19,6 @@ from nidplug.sources.reading import Notes, Reading
 
 Source = Callable[[], Iterable[Flows]]
 """Gives the same flows and events each time."""
-
-FOUND = np.dtype([("flow", FLOW), ("class", "i1"), ("is_cleared", "?")], align=True)
-"""A finding. Its class is by `number_of`; a cleared one is the flow model's, with evidence against it."""
 
 
 def has_pipe(logs: Sequence[Path]) -> bool:
@@ -52,26 +47,9 @@ class Replay:
     """For each flow, as in --scores."""
 
 
-class _Recorder:
-    def __init__(self, listener: Listener) -> None:
-        self._listener, self.found = listener, [np.zeros(0, FOUND)]
-
-    def add(self, findings: Findings) -> list[Alert]:
-        found, kinds = np.zeros(len(findings), FOUND), findings.kinds
-        found["flow"] = findings.flows.records
-        found["class"] = np.array([number_of(kind.label) for kind in kinds])[findings.codes]
-        found["is_cleared"] = np.array([k.is_lead and not k.conclusive for k in kinds])[findings.codes]
-        self.found.append(found)
-        return self._listener.add(findings)
-
-    def advance(self, clock: Clock) -> list[Alert]:
-        return self._listener.advance(clock)
-
-
 def replay(scorer: Scorer, policy: Policy, batches: Iterable[Flows]) -> Replay:
     """The alerts are those of `nidplug score`, ids and all."""
     sensor, flagged = Sensor(scorer, policy, live=False), [np.zeros(0, np.bool_)]
-    assert sensor.detector.listener
-    sensor.detector.listener = recorder = _Recorder(sensor.detector.listener)
+    tap = Tap(sensor.detector)
     alerts = sensor.score_all(batches, lambda step: flagged.append(step.verdicts.classes > 0))
-    return Replay(alerts, np.concatenate(recorder.found, dtype=FOUND), np.concatenate(flagged))
+    return Replay(alerts, tap.take(), np.concatenate(flagged))

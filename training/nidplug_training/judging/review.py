@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import BRUTE_FORCE, FLOOD, SCAN, number_of
 from nidplug.alerts.policy import Policy
+from nidplug.hunting.coverage import Coverage, Mask, shares, with_names
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BENIGN
 from nidplug_training.data.captures import UNLABELLED, Capture
-from nidplug_training.judging.coverage import Coverage, Mask, shares, with_names
 from nidplug_training.judging.replay import Source, replay
 
 FEW_FLOWS = 10

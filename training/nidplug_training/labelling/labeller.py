@@ -10,11 +10,11 @@ import pyarrow as pa
 from nidplug.alerts.rules import Rule
 from nidplug.base.padded import unpadded
 from nidplug.flows import Flows
+from nidplug.hunting.coverage import Coverage
 from nidplug.model import BENIGN
 from nidplug.sources.logs.columns import LABELS, REQUIRED
 from nidplug_training.data.captures import label_codes
 from nidplug_training.data.labels import class_of
-from nidplug_training.judging.coverage import Coverage
 from nidplug_training.labelling.marks import SuricataAlerts
 
 UNKNOWN = "Unknown"

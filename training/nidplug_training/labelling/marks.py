@@ -17,11 +17,11 @@ from nidplug.base.compression import decompressed
 from nidplug.base.slots import digest
 from nidplug.errors import InputError
 from nidplug.flows import TCP, UDP, Records
+from nidplug.hunting.coverage import Coverage
 from nidplug.model import BENIGN
 from nidplug.sources.logs.blocks import read_blocks
 from nidplug.sources.reading import Reading
 from nidplug_training.data.labels import behaviour_named
-from nidplug_training.judging.coverage import Coverage
 
 _LEAST_SEVERITY = 2  # Suricata's 3 is mostly policy and protocol notes
 _CLOCK_SLACK = 2.0

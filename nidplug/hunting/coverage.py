@@ -18,10 +18,10 @@ from nidplug.base.arrays import from_numpy, strings, to_numpy
 from nidplug.base.padded import unpadded
 from nidplug.base.slots import digest
 from nidplug.flows import Flows, Records
+from nidplug.hunting.found import FOUND
 from nidplug.judges.dns import NO_SUCH_NAME
 from nidplug.judges.site import Site
 from nidplug.names.table import Names
-from nidplug_training.judging.replay import FOUND
 
 Mask = NDArray[np.bool_]
 _BURST_SECONDS = 60.0  # before a scan's or a flood's first flagged flow, and after its last
