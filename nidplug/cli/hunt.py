@@ -164,9 +164,10 @@ def command(
         )
         found = search.clues(history, wanted)
         if report:
-            from nidplug.report.timeline import write_timeline  # slow to import
+            from nidplug.cli.reporting import report_hunted  # slow to import
 
-            write_timeline(report, [row.incident for row in search.rows(history, found[:limit])], 0)
+            shown = found[:limit]
+            report_hunted(report, search.rows(history, shown), len(found) - len(shown), settings, inputs)
         if not (as_json or as_csv):
             _write_tables(history, found, limit or _TABLE_ROWS, only_hosts)
             return

@@ -67,7 +67,7 @@ def _tell_leads(count: int, inputs: tuple[Path, ...], settings: Settings) -> Non
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
-@click.option("--report", type=PATH, metavar="FILE", help="Write an HTML timeline of the incidents here.")
+@click.option("--report", type=PATH, metavar="FILE", help="Write the alerts and leads as one HTML page.")
 @click.option(
     "--cluster",
     cls=JobOption,
@@ -137,9 +137,9 @@ def command(
         if settings.out:
             JsonLines(settings.out, True, "leads.jsonl").write(leads)
         if report:
-            from nidplug.report.timeline import write_timeline
+            from nidplug.cli.reporting import report_scored  # slow to import
 
-            write_timeline(report, alerts, counts.flows)
+            report_scored(report, alerts, leads, counts.flows, settings, inputs)
         if outbox:
             outbox.write(alerts)
         checkpoint.save({}, checkpoint.waiting)

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages, from the templates beside this file. They run no script and load nothing."""
+"""Self-contained HTML pages, from the templates beside this file. They load nothing."""
 
 import re
 from pathlib import Path
