@@ -7,10 +7,11 @@ from nidplug.errors import InputError, ModelError, NidplugError
 
 if TYPE_CHECKING:
     from nidplug.alerts.alert import Alert, Peer
-    from nidplug.api import LoadedModel, Scored, Stream, load
+    from nidplug.api import Hunt, LoadedModel, Scored, Stream, hunt, load
 
 __all__ = [
     "Alert",
+    "Hunt",
     "InputError",
     "LoadedModel",
     "ModelError",
@@ -18,6 +19,7 @@ __all__ = [
     "Peer",
     "Scored",
     "Stream",
+    "hunt",
     "load",
 ]
 

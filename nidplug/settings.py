@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, dataclass_transform
 
 SERVERS = ("syslog", "webhook", "splunk", "elasticsearch")
+STDOUT = Path("-")
+ALL_DAYS, ALL_DISK = 36500, 10**9
+"""The limits of a history that lasts for one question, and must lose nothing."""
 JOBS: dict[str, tuple[str, ...]] = {}
 """The names of the settings, by heading."""
 _Group = TypeVar("_Group")
@@ -38,7 +41,9 @@ class _Model:
 @_job("The site")
 class _Site:
     local_nets: str | None = _setting(None, "The site's networks. [default: as the sensor says]", "CIDR,...")
-    allowlist: Path | None = _setting(None, "Flows that are to raise no alert, as TOML.", "FILE")
+    allowlist: Path | None = _setting(
+        None, "Flows that are to raise no alert, as TOML. The state's allowlist.toml is read too.", "FILE"
+    )
     known_names: Path | None = _setting(
         None, "Names and networks that are ordinary here, one a line.", "FILE"
     )
@@ -132,6 +137,11 @@ class Settings(_Service, _Link, _WaysIn, _Destinations, _Files, _Site, _Model):
     @property
     def state_folder(self) -> Path | None:
         return self.state or self.out
+
+    @property
+    def prints_scores(self) -> bool:
+        """Then all else that would be printed goes to standard error."""
+        return self.scores == STDOUT
 
     @property
     def servers(self) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import chain
 
 import click
 
+from nidplug.alerts.allowlist import allowlist_paths
 from nidplug.base.text import printable
 from nidplug.cli.options import SERVICE, with_settings
 from nidplug.cli.zeek_path import scripts_folder
@@ -52,16 +53,15 @@ def _files(settings: Settings) -> Iterator[Diagnosis]:
         yield from check_output(folder, is_folder=True)
     if not settings.state_folder:
         yield Diagnosis("warn", "output", "no folder, so nothing survives a restart", "give --out")
-    for path in filter(
-        None, (settings.scores, settings.eve, settings.ecs, settings.ocsf, settings.eve_socket)
-    ):
+    scores = None if settings.prints_scores else settings.scores
+    for path in filter(None, (scores, settings.eve, settings.ecs, settings.ocsf, settings.eve_socket)):
         yield from check_output(path, is_folder=False)
     secrets = {name: getattr(settings, name) for name in _TOKENS}
     secrets["curve_dir"] = settings.curve_dir and settings.curve_dir / "client_secretkey"
     for name, path in secrets.items():
         if path:
             yield from check_secret(name, path)
-    for path in filter(None, (settings.model, settings.allowlist)):
+    for path in filter(None, (settings.model, *allowlist_paths(settings))):
         yield from check_trusted(path)
 
 

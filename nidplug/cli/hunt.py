@@ -2,79 +2,29 @@
 
 import json
 import logging
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nidplug.alerts.allowlist import plain_label
-from nidplug.alerts.classes import BEHAVIOURS, CLASSES
-from nidplug.alerts.rules import moment
+from nidplug.alerts.allowlist import allowlist_of
 from nidplug.base.text import counted
-from nidplug.cli.hunting import SETTINGS, allowlist_of, opened
+from nidplug.cli.hunting import SETTINGS, opened
 from nidplug.cli.options import PATH, with_settings
-from nidplug.errors import InputError
-from nidplug.history.incidents import labels
 from nidplug.history.queries import History
 from nidplug.hunting import search
+from nidplug.hunting.question import Question, parse_hosts
 from nidplug.hunting.ranking import Clue, rank_hosts
+from nidplug.hunting.tables import HOST_COLUMNS, INCIDENT_COLUMNS
 from nidplug.report.hunt_table import host_lines, incident_lines
 from nidplug.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _TABLE_ROWS, _TABLE_HOSTS = 30, 5
-_UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_CSV_COLUMNS = (
-    *(
-        "id",
-        "alerted",
-        "score",
-        "severity",
-        "label",
-        "behaviour",
-        "sensor",
-        "host",
-        "src",
-        "dst",
-        "name",
-        "dst_port",
-    ),
-    *(
-        "flows",
-        "hours",
-        "period_seconds",
-        "jitter",
-        "sent_bytes",
-        "sharing_hosts",
-        "first_seen",
-        "first_ts",
-        "last_ts",
-    ),
-    "reasons",
-)
-
-
-def _time(text: str, option: str, history: History, is_end: bool = False) -> float:
-    """A length of time counts back from the history's end, so that it means the same for old logs."""
-    if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([mhdw])", text):
-        return (history.last_seen() or 0) - float(ago[1]) * _UNITS[ago[2]]
-    try:
-        return moment(float(text) if re.fullmatch(r"\d{9,}(\.\d+)?", text) else text, is_end)
-    except ValueError:
-        raise InputError(f"{option}: {text!r} is no time like 2027-01-31, 2027-01-31T09:00 or 12h") from None
-
-
-def _require_kinds(kinds: Iterable[str], history: History) -> None:
-    known = set(map(plain_label, (*CLASSES, *BEHAVIOURS, *labels(history))))
-    for kind in kinds:
-        if plain_label(kind) not in known:
-            raise InputError(f"--class: {kind!r} is none of {', '.join(sorted(known))}")
 
 
 def _write_csv(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> None:
@@ -120,6 +70,7 @@ def _write_tables(history: History, found: list[Clue], limit: int, only_hosts: b
 @click.option("--new-since", metavar="TIME", help="Only destinations that were first seen then or later.")
 @click.option("--host", "hosts", multiple=True, metavar="CIDR", help="Only about this address or network.")
 @click.option("--class", "kinds", multiple=True, metavar="NAME", help="Only this class or behaviour.")
+@click.option("--marked", is_flag=True, help="Also those that are marked false.")
 @click.option("--hosts", "only_hosts", is_flag=True, help="Rank the hosts instead.")
 @click.option(
     "--limit", type=click.IntRange(1), metavar="N", help="The most rows. [default: 30 in a table, else all]"
@@ -136,6 +87,7 @@ def command(
     new_since: str | None,
     hosts: tuple[str, ...],
     kinds: tuple[str, ...],
+    marked: bool,
     only_hosts: bool,
     limit: int | None,
     as_json: bool,
@@ -148,21 +100,9 @@ def command(
     """
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
-    try:
-        networks = tuple(ip_network(host.strip(), strict=False) for some in hosts for host in some.split(","))
-    except ValueError as error:
-        raise InputError(f"--host: {error}") from None
+    question = Question(since, until, new_since, parse_hosts(hosts), kinds)
     with opened(settings, inputs) as history:
-        _require_kinds(kinds, history)
-        wanted = search.Filter(
-            _time(since, "--since", history) if since else search.Filter.since,
-            _time(until, "--until", history, is_end=True) if until else search.Filter.until,
-            networks,
-            kinds,
-            _time(new_since, "--new-since", history) if new_since else None,
-            allowlist_of(settings),
-        )
-        found = search.clues(history, wanted)
+        found = search.clues(history, question.put_to(history, allowlist_of(settings)))
         if report:
             from nidplug.cli.reporting import report_hunted  # slow to import
 
@@ -177,9 +117,6 @@ def command(
             else (row.to_json() for row in search.rows(history, found[:limit]))
         )
         if as_csv:
-            _write_csv(
-                records,
-                ("host", "sensor", "score", "alerts", "leads", "behaviours") if only_hosts else _CSV_COLUMNS,
-            )
+            _write_csv(records, list(HOST_COLUMNS if only_hosts else INCIDENT_COLUMNS))
         else:
             sys.stdout.writelines(json.dumps(record) + "\n" for record in records)

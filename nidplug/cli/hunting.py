@@ -9,8 +9,7 @@ from pathlib import Path
 
 import click
 
-from nidplug.alerts.allowlist import read_allowlist
-from nidplug.alerts.rules import Rule
+from nidplug.alerts.allowlist import NAME, allowlist_paths
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, SITE
 from nidplug.errors import InputError
@@ -23,27 +22,27 @@ SETTINGS = ("state", "out", *SITE, "sensor_name", "incident_memory", *MODEL)
 _ALL_DAYS, _ALL_DISK = 36500, 10**9
 
 
-def allowlist_of(settings: Settings) -> tuple[Rule, ...]:
-    """Without the model, which a state folder's reader need not have, any class may be named."""
-    return read_allowlist(settings.allowlist, None) if settings.allowlist else ()
-
-
 @contextmanager
-def opened(settings: Settings, inputs: tuple[Path, ...]) -> Iterator[History]:
-    """Logs are scored into a history that is gone afterwards. A state folder is only read."""
+def opened(settings: Settings, inputs: tuple[Path, ...], changes_state: bool = False) -> Iterator[History]:
+    """Logs are scored into a history that is gone afterwards. A state folder is only read.
+
+    A command that `changes_state`, its allowlist or its marks, may be given both.
+    """
     if not inputs:
         if not settings.state_folder:
             raise InputError("give logs, or the --state of `run` or `score`")
         yield History(settings.state_folder)
         return
     context = click.get_current_context()
-    if context.get_parameter_source("state") == click.core.ParameterSource.COMMANDLINE:
+    if not changes_state and context.get_parameter_source("state") == click.core.ParameterSource.COMMANDLINE:
         raise InputError(
             "give logs or --state, not both. `nidplug score LOGS --state DIR` adds logs to a state"
         )
     from nidplug.cli.score_logs import score_into_history  # loads the engine
 
     with tempfile.TemporaryDirectory(prefix="nidplug-") as folder:
+        if kept := [path for path in allowlist_paths(settings) if path != settings.allowlist]:
+            (Path(folder) / NAME).symlink_to(kept[0].absolute())  # the real state's entries count here too
         own = replace(settings, state=Path(folder), out=None, history_days=_ALL_DAYS, history_disk=_ALL_DISK)
         is_whole = score_into_history(inputs, own)
         yield History(Path(folder))

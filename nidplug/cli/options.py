@@ -10,7 +10,7 @@ import click
 
 from nidplug.base.toml_file import read_toml, require_known
 from nidplug.cli.help import JobOption
-from nidplug.settings import JOBS, SERVERS, Settings
+from nidplug.settings import JOBS, Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -20,7 +20,6 @@ INCIDENTS = ("sensor_name", "incident_memory", "history_days", "history_disk")
 INTAKES = JOBS["Ways in"]
 LINK = JOBS["The link to Zeek"]
 FILES = ("out", "state", "scores", "notice_format", "eve", "ecs", "ocsf")
-DESTINATIONS = (*SERVERS, "sink")
 SENDING = JOBS["Destinations"]
 SERVICE = tuple(name for names in JOBS.values() for name in names)
 

@@ -27,9 +27,10 @@ def command(settings: Settings) -> None:
     with ExitStack() as stack:
         # A reader that stops reading must hold up neither the outputs nor the exit.
         terminal = stack.enter_context(closing(Unblocked(_STDOUT))) if sys.stdout else None
-        if sys.stderr:
-            stack.enter_context(logging_to(stack.enter_context(closing(Unblocked(_STDERR)))))
-        service = build(settings, stack, terminal)
+        errors = stack.enter_context(closing(Unblocked(_STDERR))) if sys.stderr else None
+        if errors:
+            stack.enter_context(logging_to(errors))
+        service = build(settings, stack, errors if settings.prints_scores else terminal)
         service.run()
     if any(isinstance(intake, Pipe) and intake.refused for intake in service.intakes):
         sys.exit(REFUSED)

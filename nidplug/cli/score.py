@@ -4,6 +4,7 @@ import logging
 import shlex
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from operator import attrgetter
@@ -13,15 +14,17 @@ import click
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.policy import Policy
-from nidplug.base.text import counted
+from nidplug.base.text import counted, printable
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.help import JobOption
 from nidplug.cli.options import FILES, INCIDENTS, MODEL, PATH, SENDING, SITE, with_settings
 from nidplug.cli.score_logs import logs_of, score_here, score_on_cluster, summarise
 from nidplug.cli.score_rows import scored_as_rows
 from nidplug.errors import InputError, OutputError
+from nidplug.hunting.tables import hosts_of
 from nidplug.model import Model
-from nidplug.report.table import print_table
+from nidplug.report.hunt_table import host_lines
+from nidplug.report.table import alert_lines
 from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
@@ -34,6 +37,7 @@ from nidplug.sources.reading import Reading
 log = logging.getLogger(__name__)
 
 _SENDING_SECONDS = 300.0
+_MOST_HOSTS = 5
 _CLUSTER = "A cluster"
 
 
@@ -45,14 +49,17 @@ def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
         raise InputError("a cluster's workers can't read standard input: name files or folders")
 
 
-def _print(alerts: list[Alert]) -> None:
+def _tables(alerts: list[Alert], leads: list[Alert]) -> Iterator[str]:
     by_sensor: dict[str | None, list[Alert]] = {}
     for alert in alerts:
         by_sensor.setdefault(alert.sensor, []).append(alert)
     for sensor, table in by_sensor.items() or [(None, [])]:
         if len(by_sensor) > 1:
-            print(f"{sensor}:")
-        print_table(table, sys.stdout.isatty())
+            yield f"{printable(str(sensor))}:"
+        yield from alert_lines(table)
+    if len(hosts := hosts_of(alerts, leads)) > 1:
+        yield ""
+        yield from host_lines(hosts[:_MOST_HOSTS])
 
 
 def _tell_leads(count: int, inputs: tuple[Path, ...], settings: Settings) -> None:
@@ -143,7 +150,7 @@ def command(
         if outbox:
             outbox.write(alerts)
         checkpoint.save({}, checkpoint.waiting)
-        _print(alerts)
+        click.echo("\n".join(_tables(alerts, leads)), err=settings.prints_scores)
         summarise(counts, reading, len(alerts), time.monotonic() - started)
         _tell_leads(len(leads), inputs, settings)
     if checkpoint.failing:

@@ -104,9 +104,9 @@ def score_here(
     with ExitStack() as stack:
         bar, scores = stack.enter_context(Bar()), None
         if settings.scores:
-            from nidplug.sinks.files.scores import ScoresFile  # slow to import
+            from nidplug.sinks.files.scores import open_scores  # slow to import
 
-            scores = stack.enter_context(closing(ScoresFile(settings.scores)))
+            scores = stack.enter_context(closing(open_scores(settings.scores)))
         history = (
             stack.enter_context(closing(Store(settings.state, settings, policy))) if settings.state else None
         )

@@ -20,11 +20,11 @@ from nidplug.settings import Settings
 
 
 def _write_scores(path: Path, verdicts: Verdicts, classes: Sequence[str]) -> None:
-    from nidplug.sinks.files.scores import ScoresFile  # slow to import
+    from nidplug.sinks.files.scores import open_scores  # slow to import
 
     count = len(verdicts.scores)
     numbers = from_numpy(np.arange(1, count + 1)).cast(pa.string())
-    with closing(ScoresFile(path)) as file:
+    with closing(open_scores(path, has_hosts=False)) as file:
         file.write(Flows(np.zeros(count, FLOW), numbers), verdicts, classes)
 
 
@@ -43,5 +43,5 @@ def scored_as_rows(settings: Settings, inputs: Sequence[Path], report: Path | No
     for name, count in zip(
         model.classes, np.bincount(verdicts.classes, minlength=len(model.classes)), strict=True
     ):
-        click.echo(f"{count:>10,}  {printable(name)}")
+        click.echo(f"{count:>10,}  {printable(name)}", err=settings.prints_scores)
     return True

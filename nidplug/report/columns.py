@@ -8,7 +8,7 @@ WIDTH = 100
 _LEAST_WIDTH = 8
 
 
-def _ascii(text: str) -> str:
+def plain(text: str) -> str:
     """A wide or combining character would shift the columns, and a look-alike would pass for another name."""
     text = printable(text)
     return (
@@ -28,7 +28,7 @@ def lines(
     right: Container[str] = (),
 ) -> Iterator[str]:
     """The `elastic` columns are cut until the table fits, the widest first. Empty columns are left out."""
-    cells = [list(map(_ascii, row)) for row in rows]
+    cells = [list(map(plain, row)) for row in rows]
     kept = [at for at in range(len(headings)) if any(row[at] for row in cells)]
     widths = {at: max(len(headings[at]), *(len(row[at]) for row in cells)) for at in kept}
     may_cut = [at for at in kept if headings[at] in elastic]

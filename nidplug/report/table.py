@@ -1,50 +1,56 @@
-"""Alerts as a table for a person."""
+"""Alerts as a table for a person, and for grep: each line of an alert starts with its id."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import click
 
 from nidplug.alerts.alert import Alert
-from nidplug.base.text import printable, utc
+from nidplug.base.text import utc
+from nidplug.report.columns import WIDTH, lines, plain
+from nidplug.report.hunt_table import ID_LENGTH
 
-_HEADINGS = ("Start (UTC)", "Label", "Severity", "Score", "Source", "Target", "Why")
-_COLOURS = {"low": "dim", "medium": "yellow", "high": "red", "critical": "bold red"}
-_MOST_DRAWN = 500  # rich lays out about a thousand rows a second
+_HEADINGS = ("Id", "Start (UTC)", "Label", "Severity", "Score", "Source", "Target")
+_COLOURS = {"medium": "yellow", "high": "red", "critical": "bright_red"}
+_INDENT = " " * 3
+_ROOM = WIDTH - ID_LENGTH - len(_INDENT)
 
 
 def _cells(alert: Alert) -> tuple[str, ...]:
-    cells = (
+    return (
+        alert.id[:ID_LENGTH],
         utc(alert.first_ts),
         alert.label,
         alert.severity,
         f"{alert.score:.2f}",
         alert.src or "many",
-        alert.target,
-        "; ".join(alert.reasons),
+        alert.name or alert.target,
     )
-    return tuple(map(printable, cells))
 
 
-def print_table(alerts: Sequence[Alert], to_terminal: bool) -> None:
-    """Off a terminal, each alert is one line that is never wrapped or cut, for grep."""
+def _details(alert: Alert, row: str) -> list[str]:
+    """What its row had no room for, then its reasons. A line ends between two of them where it can."""
+    facts = {alert.label: "", alert.src or "many": "from ", alert.target: "to "}
+    lacking = [word + fact for fact, word in facts.items() if f" {plain(fact)} " not in f"{row} "]
+    found: list[str] = []
+    for phrase in map(plain, (*lacking, *alert.reasons)):
+        if found and len(longer := f"{found[-1]}; {phrase}") <= _ROOM:
+            found[-1] = longer
+        else:
+            found += (
+                [phrase] if len(phrase) <= _ROOM else textwrap.wrap(phrase, _ROOM, break_on_hyphens=False)
+            )
+    return found
+
+
+def alert_lines(alerts: Sequence[Alert]) -> Iterator[str]:
+    """With colours, which `click.echo` drops off a terminal."""
     if not alerts:
-        print("No alerts.")
+        yield "No alerts."
         return
-    rows = [_cells(alert) for alert in alerts]
-    if not to_terminal or len(rows) > _MOST_DRAWN:
-        widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
-        for row in (_HEADINGS, *rows):
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
-        return
-
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    table = Table(
-        *(Column(heading, overflow="fold") for heading in ("Start (UTC)", "Alert", "Hosts", "Why")), box=None
-    )
-    for start, label, severity, score, source, target, why in rows:
-        what = Text.assemble((label, "bold"), "\n", (severity, _COLOURS[severity]), f", {score}")
-        table.add_row(start.replace(" ", "\n"), what, Text(f"{source}\n> {target}"), Text(why + "\n"))
-    for column in table.columns[:3]:
-        column.no_wrap = True
-    Console().print(table)
+    heading, *rows = lines(_HEADINGS, map(_cells, alerts), ("Label", "Source", "Target"))
+    yield heading
+    for alert, row in zip(alerts, rows, strict=True):
+        yield click.style(row, _COLOURS.get(alert.severity), bold=True)
+        start = click.style(row[:ID_LENGTH], dim=True) + _INDENT
+        yield from (start + line for line in _details(alert, row))

@@ -29,7 +29,7 @@ from nidplug.service.sensors import Sensors
 from nidplug.service.state.checkpoint import SCORED, Checkpoint
 from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
-from nidplug.sinks.files.scores import ScoresFile
+from nidplug.sinks.files.scores import open_scores
 from nidplug.sinks.outputs import open_files, open_outbox
 from nidplug.sources.logs.read import SAMPLE, find_logs, read_logs
 from nidplug.sources.logs.sensors import folder_of, sensor_names
@@ -77,7 +77,7 @@ def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) 
     folders = stack.enter_context(Folders(settings))
     folders.hold()
     scores = (
-        stack.enter_context(closing(ScoresFile(settings.scores, append=True))) if settings.scores else None
+        stack.enter_context(closing(open_scores(settings.scores, stop=stop.set))) if settings.scores else None
     )
     sinks = open_files(settings)
     if outbox := stack.enter_context(open_outbox(settings, _SENDING_SECONDS)):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 
 from nidplug.alerts.alert import Alert
+from nidplug.alerts.covering import without_allowed
 from nidplug.alerts.policy import Policy
 from nidplug.counts import Counts
 from nidplug.detector import Step
@@ -18,7 +19,7 @@ from nidplug.service.monitoring.drift import Drift
 from nidplug.service.monitoring.vitals import Vitals
 from nidplug.service.state.checkpoint import Checkpoint
 from nidplug.service.state.keeping import keep
-from nidplug.sinks.files.scores import ScoresFile
+from nidplug.sinks.files.scores import Scores
 from nidplug.sources.reading import Reading
 
 
@@ -29,7 +30,7 @@ class Sensors:
         policy: Policy,
         checkpoint: Checkpoint,
         delivery: Delivery,
-        scores: ScoresFile | None = None,
+        scores: Scores | None = None,
         history: Store | None = None,
         distortions: Distortions | None = None,
     ) -> None:
@@ -99,7 +100,8 @@ class Sensors:
 
     def _deliver(self, sensor: Sensor, alerts: list[Alert]) -> list[Alert]:
         if alerts:
-            self._delivery.deliver(alerts := self._note(sensor, alerts))
+            alerts = without_allowed(self.policy.allowlist, self._note(sensor, alerts))
+            self._delivery.deliver(alerts)
         return alerts
 
     def _note(self, sensor: Sensor, states: list[Alert]) -> list[Alert]:
@@ -124,7 +126,7 @@ class Sensors:
         for sensor in self._keys:
             updates += self._note(sensor, sensor.incidents.updates(now))
             leads += self._note(sensor, sensor.leads.updates(now) + sensor.silenced.updates(now))
-        self._delivery.deliver(updates, retry=True)
+        self._delivery.deliver(without_allowed(self.policy.allowlist, updates), retry=True)
         if self.history:
             self.history.update()
         return bool(updates or leads)
