@@ -44,6 +44,7 @@ class Doubt(IntEnum):
     USUAL_FOR_HOST = "this host has sent about as much before"
     RELAYED = "it is a proxy's or resolver's, on behalf of a client"
     ONLY_LONG = "a long connection shows nothing by itself"
+    UNCHECKED = "it gives a popular name, and no lookup was seen that would show if that is forged"
 
 
 def words_of(doubt: int | None) -> str | None:

@@ -89,6 +89,8 @@ class Findings:
     """What kept it from being an alert's, as a `Doubt`, or 0."""
     exhibits: NDArray[np.object_] | None = None
     """For a few of them, to show: a name that was looked up, or a list of beats. Else 0."""
+    conversations: NDArray[np.int64] | None = None
+    """A key for each that makes a lead of its own; 0 where the evidence is of all the host's together."""
 
     @classmethod
     def of(cls, kind: Kind, flows: Flows, scores: NDArray[np.float32], **more: Any) -> Self:
@@ -123,6 +125,7 @@ def merged(parts: Sequence[Findings]) -> Findings:
     """Several judges' findings in the order of their places, so that no cut of a stream changes an incident.
 
     Where two have an alert's finding on one flow, the later judge's stands, and no lead's does.
+    Of the leads' findings of one class on one flow, the highest stands.
     """
 
     def column(name: str, dtype: Any) -> NDArray[Any]:
@@ -161,6 +164,7 @@ def merged(parts: Sequence[Findings]) -> Findings:
         column("least", np.int16),
         column("doubts", np.uint8),
         column("exhibits", object) if any(part.exhibits is not None for part in parts) else None,
+        column("conversations", np.int64),
     )
     is_own = earlier["flows"] == 0
     order = np.lexsort((is_own, places))
@@ -171,6 +175,11 @@ def merged(parts: Sequence[Findings]) -> Findings:
     is_taken, is_kept = np.zeros(places.max() + 1, np.bool_), np.ones(len(whole), np.bool_)
     is_taken[places[rivals]], is_kept[overruled] = True, False
     is_kept &= ~(are_leads & is_placed & is_taken[places])
+    if len(leads := np.flatnonzero(are_leads & is_own & is_placed)):
+        labels = np.unique([kind.label for kind in whole.kinds], return_inverse=True)[1][whole.codes[leads]]
+        keys = places[leads] * len(whole.kinds) + labels
+        ranked = np.lexsort((whole.scores[leads], keys))
+        is_kept[leads[ranked[:-1][keys[ranked[:-1]] == keys[ranked[1:]]]]] = False
     return whole.take(order[is_kept[order]])
 
 

@@ -8,16 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.alerts.allowlist import allowed, read_allowlist
+from nidplug.alerts.allowlist import allowed, allowlist_of
 from nidplug.alerts.classes import SEVERITIES, class_named
 from nidplug.alerts.finding import Findings, Kind
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import Network, networks_of, within
-from nidplug.base.padded import digests, padded
 from nidplug.base.slots import digest
 from nidplug.counts import Counts
 from nidplug.errors import InputError
-from nidplug.flows import NAME_BYTES, Records
+from nidplug.flows import Records
 from nidplug.names.table import read_known
 from nidplug.settings import Settings
 
@@ -106,7 +105,7 @@ class Policy:
             local_nets = tuple(ip_network(net, strict=False) for net in nets)
         except ValueError as error:
             raise InputError(f"local_nets: {error}") from error
-        allowlist = read_allowlist(settings.allowlist, classes) if settings.allowlist else ()
+        allowlist = allowlist_of(settings, classes)
         known = read_known(settings.known_names) if settings.known_names else ()
         return cls(local_nets, allowlist, settings.incident_memory * 10**6, known)
 
@@ -144,11 +143,10 @@ class Policy:
             networks = digest(labels, *networks_of(records["dst"]).T)
             rulings["key"] = np.where(is_wide, networks, rulings["key"])
         # Each conversation is a lead of its own, or a host's busiest poll would hide its slow beacon.
-        if (is_apart := by_kind["is_lead"][numbers] & by_kind["lasts"][numbers] & (roles == FROM)).any():
-            names = 0 if findings.names is None else digests(padded(findings.names, NAME_BYTES))
-            servers = np.where(names == 0, digest(*records["dst"].T), names)
+        is_apart = (by_kind["is_lead"] & by_kind["lasts"])[numbers] & (roles == FROM)
+        if findings.conversations is not None and is_apart.any():
             rulings["key"] = np.where(
-                is_apart, digest(rulings["key"], servers, records["dst_port"]), rulings["key"]
+                is_apart, digest(rulings["key"], findings.conversations), rulings["key"]
             )
         if findings.doubts is not None:
             rulings["doubt"] = findings.doubts
@@ -175,7 +173,7 @@ class Policy:
         if findings.least is not None:
             least = np.where(least > 0, np.maximum(least, findings.least), 0)
         least[is_sure] = 1
-        excused = allowed(self.allowlist, records, labels, kinds.labels, findings.names)
+        excused = allowed(self.allowlist, records, numbers, kinds.all, findings.names)
         flows = 1 if findings.earlier is None else np.maximum(findings.earlier["flows"], 1)
         counts.allowed += int(np.sum(flows * excused))
         counts.kept_inside += int(np.count_nonzero((least == 0) & ~excused))

@@ -27,6 +27,7 @@ FACT = np.dtype(
         ("range", "u1"),  # of its address
         ("from_inside", "?"),
         ("to_inside", "?"),  # a proxy or resolver doesn't count: it leads out
+        ("to_group", "?"),
         ("failed", "?"),
         ("half_seen", "?"),
         ("is_tracked", "?"),  # from inside, to one host, and answered or tried before. Else the counts are 0
@@ -34,6 +35,7 @@ FACT = np.dtype(
         ("is_relayed", "?"),  # a proxy or resolver that speaks for a client who is seen too
         ("is_direct", "?"),  # to an address that no lookup gave, by a host whose others do come from lookups
         ("unvouched", "?"),  # and yet under a well-known name, which may be forged
+        ("unchecked", "?"),  # a popular name that no lookup backs, of a host whose lookups aren't seen
     ],
     align=True,
 )
@@ -46,11 +48,12 @@ NOTE = np.dtype(
 def strangeness(facts: Records) -> NDArray[np.float32]:
     """Ranks leads by their destination: 1 for a rare one with an unknown name, and less the better it is known."""
     by_name = np.array([0.8, 0.3, 1.0, 0.45, 0.2, 0.0], np.float32)[facts["standing"]]
+    by_name[facts["unchecked"]] = 0.7
     is_service = (facts["standing"] == NO_NAME) & (facts["range"] >= CDN)
     less = (
         np.where(is_service, 0.4, 1)
-        * np.where(facts["is_rare"], 1, 0.5)
-        * np.where(facts["to_inside"], 0.5, 1)
+        * np.where(facts["is_rare"] | facts["unchecked"], 1, 0.5)
+        * np.where(facts["to_inside"], 0.8, 1)
     )
     return np.asarray(np.where(facts["is_direct"], np.maximum(by_name, 0.9), by_name) * less, np.float32)
 

@@ -79,6 +79,7 @@ def _weigh(
     )
     doubts = first_of(
         {
+            Doubt.UNCHECKED: fact["unchecked"],
             Doubt.WELL_KNOWN: fact["standing"] >= KNOWN,
             Doubt.COMMON: ~fact["is_rare"],
             Doubt.INSIDE: fact["to_inside"] & ~(is_odd & is_believed),
@@ -119,9 +120,8 @@ class Beacons:
 
     def find(self, activity: Activity) -> Iterator[Findings]:
         def unfamiliar(facts: Records) -> NDArray[np.bool_]:
-            found: NDArray[np.bool_] = (
-                facts["is_tracked"] & (facts["standing"] < POPULAR) & ~facts["is_relayed"]
-            )
+            is_doubted = (facts["standing"] < POPULAR) | facts["unchecked"]
+            found: NDArray[np.bool_] = facts["is_tracked"] & is_doubted & ~facts["is_relayed"]
             return found
 
         records, facts = activity.flows.flows.records, activity.flows.facts
@@ -131,10 +131,8 @@ class Beacons:
         calls = Tally.of(is_call, 1)
         yield from self._judge(activity, activity.flows, CALLS, calls)
         notes = activity.notes["beacon_doubt"]
-        notes[facts["standing"] == POPULAR], notes[facts["standing"] == TRUSTED] = (
-            Doubt.WELL_KNOWN,
-            Doubt.TRUSTED,
-        )
+        notes[(facts["standing"] == POPULAR) & ~facts["unchecked"]] = Doubt.WELL_KNOWN
+        notes[facts["standing"] == TRUSTED] = Doubt.TRUSTED
         notes[facts["is_relayed"]] = Doubt.RELAYED
         rows = calls.rows[rhythms.may_pool(calls.counts[0])]
         is_call[:] = False
@@ -175,7 +173,7 @@ class Beacons:
                 levels[at], doubts[at] = _weigh(looks, beliefs, scorer.threshold)
                 # The model has seen few slow beacons, so a lead's destination counts for as much as its rhythm.
                 scores[at] = np.where(
-                    doubts[at] == 0, beliefs, (1 + beliefs) / 2 * strangeness(looks["fact"])
+                    doubts[at] == 0, beliefs, (0.4 + 0.6 * beliefs) * strangeness(looks["fact"])
                 )
                 measures[:, at] = looks["period"], jitter_of(looks), looks["beats"], looks["fact"]["hosts"]
                 if of == CALLS:

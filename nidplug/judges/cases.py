@@ -176,6 +176,9 @@ class Cases(Table):
                 ~seen.facts["to_inside"][rows[picks]],
                 doubts=None if doubts is None else doubts[picks],
                 exhibits=exhibits,
+                conversations=seen.facts["conversation"][rows[picks]]
+                if only is None and not one_name
+                else None,
             )
         ]
 

@@ -108,6 +108,7 @@ class FlowJudge:
             elif label == CONTROL and (own := (verdicts.classes == code) & ~cleared).any():
                 plain &= ~own
                 found += self._control(activity, Tally.of(own, 1), least, verdicts, cleared)
+        plain &= ~cleared | (features["to_group"] == 0)  # not even a lead
         if len(rows := np.flatnonzero(plain)):
             flows, kinds = seen.flows, [Kind.usual(model.name, label) for label in model.classes]
             findings = Findings(
@@ -121,6 +122,7 @@ class FlowJudge:
                 outward=None if flows.named is None else flows.named["by"][rows] == BY_PROXY,
                 least=least[rows] * ~is_lead[rows],
                 doubts=doubts[rows],
+                conversations=seen.facts["conversation"][rows],
             )
             found.append(findings)
         return Vetted(found, cleared)

@@ -39,5 +39,6 @@ class Sessions:
                 places=seen.places[rows],
                 outward=np.ones(len(rows), np.bool_),
                 doubts=np.full(len(rows), Doubt.ONLY_LONG, np.uint8),
+                conversations=facts["conversation"],
             )
         ]

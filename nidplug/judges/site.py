@@ -18,7 +18,7 @@ from nidplug.features.distortions import is_half_seen
 from nidplug.flows import BY_LOOKUP, BY_PROXY, NAMED, UDP, Flows, Record, Records
 from nidplug.judges.activity import FACT, NOTE, Activity, Seen
 from nidplug.names.join import DNS_PORT, Join
-from nidplug.names.table import CDN, KNOWN, NAME, NO_NAME, TRUSTED, TRUSTED_RANGE, Names
+from nidplug.names.table import CDN, KNOWN, NAME, NO_NAME, POPULAR, TRUSTED, TRUSTED_RANGE, Names
 from nidplug.names.waiting import Waiting
 
 Inside = Callable[[NDArray[np.uint64], NDArray[np.int8]], NDArray[np.bool_]]
@@ -141,7 +141,8 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
     site[0]["has_flows"] = 1
     if fact["from_inside"] or fact["to_inside"]:
         repeats(marks, _subnet(flow["src"] if fact["from_inside"] else flow["dst"]))
-    if not fact["from_inside"] or is_group(flow["dst"], flow["proto"] == UDP):
+    fact["to_group"] = is_group(flow["dst"], flow["proto"] == UDP)
+    if not fact["from_inside"] or fact["to_group"]:
         return
     if fact["failed"] and not repeats(marks, fact["conversation"]):
         return
@@ -159,6 +160,10 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
         if fact["is_direct"] and is_famous and fact["range"] < CDN:
             fact["unvouched"], fact["standing"] = True, NO_NAME
             _identify(flow, name, port, fact)
+    is_claimed = goes_out and named["by"] > BY_LOOKUP and not named["looked_up"]
+    fact["unchecked"] = is_claimed and fact["standing"] == POPULAR and fact["range"] < CDN
+    if fact["unchecked"]:  # apart from the host's true visits to that name
+        fact["conversation"] = mix(fact["conversation"], fact["server"])
     if _visit(tables, flow, fact, _FLOW) and goes_out and named["by"]:
         host["places"] += 1
         host["looked_up"] += named["looked_up"]

@@ -74,6 +74,7 @@ class Uploads:
             facts["from_inside"] & ~facts["to_inside"] & ~facts["is_relayed"] & (facts["standing"] != TRUSTED)
         )
         wanted &= flows.records["src_port"] != FTP_DATA_PORT
+        wanted &= ~facts["to_group"]
         if not len((tally := Tally.of(wanted, 3)).rows):
             return ()
         tables = self._cases.index, self._cases.rows, self._hosts.index, self._hosts.rows

@@ -138,7 +138,7 @@ def _upload(flagged: Flagged) -> Ruling:
     f, facts = flagged, flagged.facts
     is_unplaced = ~facts["from_inside"] & ~facts["to_inside"]
     against = {
-        Doubt.INSIDE: facts["to_inside"],
+        Doubt.INSIDE: facts["to_inside"] | (f["to_group"] > 0),
         Doubt.FTP_DATA: f.records["src_port"] == FTP_DATA_PORT,
         Doubt.LITTLE_SENT: f["orig_payload"] < np.maximum(1e7, 4 * f["resp_payload"]),
     }

@@ -77,6 +77,8 @@ def test_a_conversation_goes_by_its_name_across_addresses_and_hours(opened):
         "sent": 300,
         "received": 3000,
         "seconds": 6,
+        "of": 3,
+        **dict.fromkeys(("score", "belief", "flow_doubt", "beacon_doubt", "upload_doubt"), 0),
     }
     assert (bare["name"], bare["failed"], proxied["port"], proxied["proxied"]) == ("203.0.113.9", 1, 8443, 1)
     assert [hour["flows"] for hour in history.hours(HOST, "C2.Example.")] == [2, 2]

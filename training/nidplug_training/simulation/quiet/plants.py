@@ -30,8 +30,10 @@ def _beacon(logs: Logs, host: str, **chosen: Any) -> Truth:
     return beacon(logs, host, **drawn | chosen)
 
 
-def _raw(logs: Logs, host: str) -> Truth:
-    return _beacon(logs, host, over=logs.one_of(["tcp", "udp"]), naming=logs.one_of(["none", "rare"]))
+def _raw(logs: Logs, host: str, **chosen: Any) -> Truth:
+    return _beacon(
+        logs, host, over=logs.one_of(["tcp", "udp"]), naming=logs.one_of(["none", "rare"]), **chosen
+    )
 
 
 def _in_one_connection(logs: Logs, host: str) -> Truth:
@@ -39,13 +41,18 @@ def _in_one_connection(logs: Logs, host: str) -> Truth:
     return _beacon(logs, host, over="long_http", period=logs.between(5, 120))
 
 
-def _by_proxy(logs: Logs, host: str) -> Truth:
-    return _beacon(logs, host, proxy=logs.neighbour(host))
+def _by_proxy(logs: Logs, host: str, **chosen: Any) -> Truth:
+    return _beacon(logs, host, proxy=logs.neighbour(host), **chosen)
 
 
-def _inside(logs: Logs, host: str) -> Truth:
+def _inside(logs: Logs, host: str, **chosen: Any) -> Truth:
     return _beacon(
-        logs, host, server=logs.neighbour(host), naming="none", over=logs.one_of([*_CARRIERS, "tcp"])
+        logs,
+        host,
+        server=logs.neighbour(host),
+        naming="none",
+        over=logs.one_of([*_CARRIERS, "tcp"]),
+        **chosen,
     )
 
 
@@ -54,10 +61,10 @@ def _rotating(logs: Logs, host: str, **chosen: Any) -> Truth:
     return _beacon(logs, host, servers=logs.whole(2, 6), rotation=rotation, **chosen)
 
 
-def _restless(logs: Logs, host: str) -> Truth:
+def _restless(logs: Logs, host: str, **chosen: Any) -> Truth:
     pause = logs.between(0.05, 0.3) * logs.span, logs.between(0.02, 0.2) * logs.span
     return _beacon(
-        logs, host, pause=pause, change=(logs.between(0.1, 0.5) * logs.span, logs.between(10, 1800))
+        logs, host, pause=pause, change=(logs.between(0.1, 0.5) * logs.span, logs.between(10, 1800)), **chosen
     )
 
 
@@ -113,7 +120,7 @@ def _web_scan(logs: Logs, host: str) -> Truth:
     return logins.web_scan(logs, host, requests, gap, per_connection=reuse, start=_start(logs))
 
 
-ATTACKS: dict[str, Callable[[Logs, str], Truth]] = {
+ATTACKS: dict[str, Callable[..., Truth]] = {
     "TLS beacon": partial(_beacon, over="tls"),
     "TLS beacon without SNI": partial(_beacon, over="tls", naming="none"),
     "beacon under a shared parent": partial(_beacon, naming="shared"),
