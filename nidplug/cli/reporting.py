@@ -23,12 +23,9 @@ def _origin(settings: Settings, logs: Sequence[Path], has_history: bool, note: s
         # Scored again with another model or other networks, the logs might not give the same ids.
         source = ["LOGS" if path == STDIN else str(path.absolute()) for path in logs]
         source += _option("--model", settings.model)
-        if settings.local_nets != Settings().local_nets:
-            source += ["--local-nets", ",".join(map(str, settings.local_nets))]
-    source += _option("--known-names", settings.known_names)
-    allowlist = _option("--allowlist", settings.allowlist)
-    allow = [*source, *(allowlist or ["--allowlist", "allowlist.toml"])]
-    return Origin(shlex.join([*source, *allowlist]), shlex.join(allow), has_history, note)
+        source += ["--local-nets", settings.local_nets] if settings.local_nets else []
+    source += _option("--known-names", settings.known_names) + _option("--allowlist", settings.allowlist)
+    return Origin(shlex.join(source), has_history, note)
 
 
 def report_scored(

@@ -10,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from markupsafe import Markup
-
 from nidplug.alerts.alert import ALERT, Alert
 from nidplug.hunting.filters import filters_of
 from nidplug.hunting.ranking import Clue, rank_hosts
@@ -29,9 +27,8 @@ _SCRIPTS = ("text.js", "list.js", "plots.js", "data.js", "incident.js", "report.
 class Origin:
     """Where the incidents came from."""
 
-    show: str
-    """What follows the id in `nidplug show`, quoted for a shell. Likewise the next."""
-    allow: str
+    arguments: str
+    """What follows the id in `nidplug show` and `nidplug allow`, quoted for a shell."""
     has_history: bool
     """Without one, a row's `first_seen` is only the incident's start."""
     note: str = ""
@@ -63,12 +60,12 @@ def _details(incident: Alert) -> dict[str, Any]:
     return about | {"points": points, "filters": filters_of(incident)}
 
 
-def _json(value: object) -> Markup:
+def _json(value: object) -> str:
     """With no "<", nothing in it can end its element."""
-    return Markup(json.dumps(value, separators=(",", ":")).replace("<", r"\u003c"))
+    return json.dumps(value, separators=(",", ":")).replace("<", r"\u003c")
 
 
-def _blocks(rows: Iterator[Row], origin: Origin) -> Iterator[tuple[str, Markup]]:
+def _blocks(rows: Iterator[Row], origin: Origin) -> Iterator[tuple[str, str]]:
     clues: list[Clue] = []
     while block := list(islice(rows, _BLOCK)):
         yield "incidents", _json(list(map(_summary, block)))
@@ -79,10 +76,10 @@ def _blocks(rows: Iterator[Row], origin: Origin) -> Iterator[tuple[str, Markup]]
     yield "about", _json(asdict(origin) | {"block": _BLOCK, "most_detailed": MOST_DETAILED})
 
 
-def _inline(*names: str) -> tuple[Markup, str]:
+def _inline(*names: str) -> tuple[str, str]:
     """These files as one text, and the hash by which the page's policy admits it."""
     text = "\n".join((files("nidplug.report") / "templates" / name).read_text("utf-8") for name in names)
-    return Markup(text), base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
 def write_report(path: Path, rows: Iterable[Row], origin: Origin) -> None:

@@ -34,7 +34,8 @@ class Browser:
     def _receive(self):
         while b"\0" not in self._unread:
             assert select.select([self._process.stdout], [], [], _PATIENCE)[0], "Chromium is silent"
-            assert (more := os.read(self._process.stdout.fileno(), 1 << 20)), "Chromium has ended"
+            more = os.read(self._process.stdout.fileno(), 1 << 20)
+            assert more, "Chromium has ended"
             self._unread += more
         text, _, self._unread = self._unread.partition(b"\0")
         message = json.loads(text)

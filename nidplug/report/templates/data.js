@@ -6,6 +6,7 @@ const parsed = (kind) => blocks(kind).flatMap((block) => JSON.parse(block.textCo
 class Incident {
   constructor(values, rank) {
     // In the order of _summary in incident_page.py.
+    // prettier-ignore
     [
       this.id, this.alerted, this.score, this.severity, this.label, this.behaviour,
       this.technique, this.host, this.sensor, this.src, this.dst, this.name, this.port, this.proto,
@@ -33,6 +34,7 @@ class Incident {
 
   // What a search looks in.
   get text() {
+    // prettier-ignore
     return (this.joined ??= [
       this.id, this.host, this.sensor, this.src, this.dst && endpoint(this.dst, this.port), this.name,
       this.label, this.behaviour, this.technique, this.severity, this.reasons, this.examples, this.peers,

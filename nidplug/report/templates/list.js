@@ -52,7 +52,10 @@ class List {
     const { box } = this;
     const first = Math.max(Math.floor(box.scrollTop / ROW_HEIGHT) - 4, 0);
     const inView = this.items.slice(first, first + Math.ceil(box.clientHeight / ROW_HEIGHT) + 9);
-    fill(this.rows, inView.map((item, offset) => this.row(item, first + offset)));
+    fill(
+      this.rows,
+      inView.map((item, offset) => this.row(item, first + offset)),
+    );
     box.setAttribute("aria-activedescendant", this.at < 0 ? "" : `${box.id}-${this.at}`);
   }
 

@@ -7,7 +7,10 @@ const colourOf = (label) => `class-${CLASSES.indexOf(label) + 1}`;
 // A time on an axis of this length.
 function tick(seconds, length) {
   if (length < 10) return new Date(seconds * 1000).toISOString().slice(11, 23);
-  return length < 3600 ? utc(seconds).slice(11) : utc(seconds).slice(length < 86400 ? 11 : 5, 16);
+  if (length < 3600) return utc(seconds).slice(11);
+  return length < 180 * 86400
+    ? utc(seconds).slice(length < 12 * 3600 ? 11 : 5, 16)
+    : utc(seconds).slice(0, 10);
 }
 
 // One lane for each class, over the time of the whole report. Leads are paler.
@@ -18,10 +21,17 @@ function timeline(some) {
   for (const one of some) {
     const style = `${colourOf(one.label)} ${one.alerted ? "" : "faint"}`;
     const [left, width] = [(one.start - whole.start) * scale, Math.max((one.end - one.start) * scale, 10)];
-    paths.set(style, `${paths.get(style) ?? ""}M${left} ${lanes.indexOf(one.label) + 0.1}h${width}v.8h${-width}z`);
+    paths.set(
+      style,
+      `${paths.get(style) ?? ""}M${left} ${lanes.indexOf(one.label) + 0.1}h${width}v.8h${-width}z`,
+    );
   }
   const frame = { class: "timeline", viewBox: `0 0 1000 ${lanes.length}`, preserveAspectRatio: "none" };
-  return shape("svg", frame, [...paths].map(([style, d]) => shape("path", { class: style, d })));
+  return shape(
+    "svg",
+    frame,
+    [...paths].map(([style, d]) => shape("path", { class: style, d })),
+  );
 }
 
 // The least round number that is no less, in the unit that it will be written in.
@@ -32,7 +42,8 @@ function roundUp(value, label) {
 }
 
 // `points` are [time, value]. With `clips`, values far above the rest are triangles at the top.
-function plot(incident, title, points, { label, clips, stems, usual, range }) {
+// `until` draws each point on to that time, `usual` is a dashed level, and `range` replaces an axis from zero.
+function plot(incident, title, points, { label, clips, stems, until, usual, range }) {
   if (!points.length) return null;
   const { width, height, left, right, top, bottom } = PLOT;
   const values = points.map(([, value]) => value).sort((a, b) => a - b);
@@ -56,6 +67,7 @@ function plot(incident, title, points, { label, clips, stems, usual, range }) {
     if (value > high) return shape("path", { class: "mark", d: `M${x(time)} ${top - 5}l4 8h-8z` }, hint);
     return [
       stems && shape("path", { class: "stem", d: `M${x(time)} ${bottom}V${y(value)}` }),
+      until ? shape("path", { class: "stem", d: `M${x(time)} ${y(value)}H${x(until)}` }) : null,
       shape("circle", { class: "mark", cx: x(time), cy: y(value), r: 2.6 }, hint),
     ];
   });
@@ -75,15 +87,24 @@ function plotsOf(incident, { points, evidence }) {
   const count = (value) => number(Math.round(value));
   if (ports.length) {
     const ends = targets.map(([, end]) => end);
-    const address = (end) => `….${end >> 8}.${end & 255}`;
+    const address = (end) => `…${end >> 8}.${end & 255}`;
     const label = incident.peers[0]?.[0].includes(":") ? (end) => `…:${(end | 0).toString(16)}` : address;
     const range = [Math.min(...ends), Math.max(...ends)];
     const byPort = evidence.ports > 1 && plot(incident, "Ports tried", ports, { label: count });
-    const byHost = evidence.hosts > 1 && plot(incident, "Targets, by their addresses' ends", targets, { label, range });
+    const byHost =
+      evidence.hosts > 1 && plot(incident, "Targets, by their addresses' ends", targets, { label, range });
     if (byPort || byHost) return evidence.hosts > evidence.ports ? [byHost, byPort] : [byPort, byHost];
     // The points are an even sample of the flows.
     const total = ports.map(([time], at) => [time, ((at + 1) / ports.length) * incident.flows]);
     return [plot(incident, "Flows so far, estimated from a sample", total, { label: count })];
+  }
+  if (incident.flows === 1) {
+    return [
+      plot(incident, "Its one flow: bytes, and how long it was open", sizes, {
+        label: volume,
+        until: incident.end,
+      }),
+    ];
   }
   const isUpload = incident.label === "Exfiltration";
   const gapTitle = `Gap before each${incident.period ? ` (dashed: ${duration(incident.period)})` : ""}`;

@@ -9,21 +9,37 @@ const COLUMNS = [
   { title: "Target", key: (one) => one.otherEnd, cell: (one) => one.otherEnd },
   { title: "What", key: (one) => one.behaviour, cell: (one) => [dot(one.label), words(one.behaviour)] },
   { title: "Count", key: (one) => one.flows, down: true, cell: (one) => brief(one.flows) },
-  { title: "Over", key: (one) => one.end - one.start, down: true, cell: (one) => duration(one.end - one.start) },
+  {
+    title: "Over",
+    key: (one) => one.end - one.start,
+    down: true,
+    cell: (one) => duration(one.end - one.start),
+  },
   { title: "Every", key: (one) => one.period, cell: (one) => one.rhythm },
   { title: "Sent", key: (one) => one.sent, down: true, cell: (one) => (one.sent ? volume(one.sent) : "") },
   { title: "Share", key: (one) => one.sharing, cell: (one) => one.sharing },
-  {
-    title: about.has_history ? "First seen" : "Started",
+  { title: "Start", key: (one) => one.start, cell: (one) => utc(one.start).slice(5, 16) },
+];
+if (about.has_history) {
+  COLUMNS.push({
+    title: "First",
     key: (one) => one.firstSeen,
     down: true,
-    cell: (one) => utc(one.firstSeen).slice(5, 16),
-  },
-];
-const view = { column: COLUMNS[0], down: true, sorted: incidents, host: null, chosen: null, matching: new Set() };
+    cell: (one) => utc(one.firstSeen).slice(5, 10),
+  });
+}
+const view = {
+  column: COLUMNS[0],
+  down: true,
+  sorted: incidents,
+  host: null,
+  chosen: null,
+  matching: new Set(),
+};
 
 const dot = (label) => element(`i.dot.${colourOf(label)}`);
 const isMatching = (one) => view.matching.has(one);
+const isListed = (one) => isMatching(one) && (!view.host || one.owner === view.host);
 
 function tally(some) {
   const alerts = some.filter((one) => one.alerted).length;
@@ -33,12 +49,24 @@ function tally(some) {
 function hostRow(host) {
   const some = host.incidents.filter(isMatching);
   const behaviours = [...new Set(some.map((one) => words(one.behaviour)))].join(", ");
-  const row = element("div.host",
-    element("span", badge(host.score, host.incidents.some((one) => one.alerted))),
-    element("span", host.host, hasSensors && element("span.muted", ` ${host.sensor ?? ""}`)),
+  const row = element(
+    "div.host",
+    element(
+      "span",
+      badge(
+        host.score,
+        host.incidents.some((one) => one.alerted),
+      ),
+    ),
+    element(
+      "span",
+      host.host,
+      hasSensors && element("span.muted", ` ${host.sensor?.split("/").at(-1) ?? ""}`),
+    ),
     element("span", behaviours, some.length > 1 && element("span.muted", ` (${number(some.length)})`)),
-    timeline(some));
-  return Object.assign(row, { title: `${host.host}: ${tally(some)}` });
+    timeline(some),
+  );
+  return Object.assign(row, { title: printable(`${host.host} on ${host.sensor}: ${tally(some)}`) });
 }
 
 const hostList = new List(byId("hosts"), {
@@ -47,7 +75,11 @@ const hostList = new List(byId("hosts"), {
   onPick: (host) => pickHost(host === view.host ? null : host),
 });
 const incidentList = new List(byId("incidents"), {
-  draw: (one) => element("div.incident", COLUMNS.map((column) => element("span", column.cell(one)))),
+  draw: (one) =>
+    element(
+      "div.incident",
+      COLUMNS.map((column) => element("span", column.cell(one))),
+    ),
   isChosen: (one) => one === view.chosen,
   onPick: pick,
   onMove: pick,
@@ -66,9 +98,9 @@ function pick(one) {
 }
 
 function listIncidents() {
-  const shown = view.sorted.filter((one) => isMatching(one) && (!view.host || one.owner === view.host));
+  const shown = view.sorted.filter(isListed);
   fill(byId("count"), tally(shown));
-  fill(byId("all-hosts"), `Only ${view.host?.host} ✕`).hidden = !view.host;
+  fill(byId("all-hosts"), view.host && `Only ${view.host.host} ✕`).hidden = !view.host;
   if (!shown.includes(view.chosen)) (view.chosen ? pick : choose)(shown[0]);
   incidentList.show(shown);
 }
@@ -80,7 +112,9 @@ function pickHost(host) {
 }
 
 function tests() {
-  const [search, status, behaviour, time] = ["search", "status", "behaviour", "time"].map((id) => byId(id).value);
+  const [search, status, behaviour, time] = ["search", "status", "behaviour", "time"].map(
+    (id) => byId(id).value,
+  );
   const [field, seconds] = time.split(" ");
   const terms = search.toLowerCase().match(/\S+/g) ?? [];
   return [
@@ -88,7 +122,8 @@ function tests() {
     behaviour && ((one) => one.behaviour === behaviour),
     time && ((one) => one[field] >= whole.end - seconds),
     ...terms.map((term) =>
-      /^-./.test(term) ? (one) => !one.text.includes(term.slice(1)) : (one) => one.text.includes(term)),
+      /^-./.test(term) ? (one) => !one.text.includes(term.slice(1)) : (one) => one.text.includes(term),
+    ),
   ].filter(Boolean);
 }
 
@@ -122,7 +157,7 @@ function sortBy(column) {
   const compare = (a, b) => (a == null) - (b == null) || sign * ((a > b) - (a < b));
   view.sorted = incidents.toSorted((a, b) => compare(keys[a.rank], keys[b.rank]));
   markOrder();
-  pick(view.sorted.find((one) => isMatching(one) && (!view.host || one.owner === view.host)));
+  pick(view.sorted.find(isListed));
   listIncidents();
 }
 
@@ -146,20 +181,42 @@ function drawFrame() {
   const option = (value, text) => Object.assign(element("option", text), { value });
   const distinct = (field) => [...new Set(incidents.map((one) => one[field]))].sort();
   byId("behaviour").append(...distinct("behaviour").map((name) => option(name, words(name))));
-  for (const [field, verb] of [["end", "Active"], ["firstSeen", about.has_history ? "New" : "Started"]]) {
-    for (const [name, seconds] of [["hour", 3600], ["day", 86400], ["week", 7 * 86400]]) {
+  for (const [field, verb] of [
+    ["end", "Active"],
+    ["firstSeen", about.has_history ? "New" : "Started"],
+  ]) {
+    for (const [name, seconds] of [
+      ["hour", 3600],
+      ["day", 86400],
+      ["week", 7 * 86400],
+    ]) {
       byId("time").append(option(`${field} ${seconds}`, `${verb} in last ${name}`));
     }
   }
-  fill(byId("columns"), COLUMNS.map((column) => (column.heading = button("", () => sortBy(column)))));
+  fill(
+    byId("columns"),
+    COLUMNS.map((column) => (column.heading = button("", () => sortBy(column)))),
+  );
   markOrder();
-  fill(byId("legend"), distinct("label").map((label) => element("span", dot(label), words(label))));
+  fill(
+    byId("legend"),
+    distinct("label").map((label) => element("span", dot(label), words(label))),
+  );
   const ends = incidents.length ? [whole.start, whole.end] : [];
-  fill(byId("axis"), ends.map((time) => element("span", utc(time).slice(5, 16))));
+  fill(
+    byId("axis"),
+    ends.map((time) => element("span", tick(time, whole.end - whole.start))),
+  );
   const times = ends.length ? `, ${ends.map((time) => utc(time).slice(0, 16)).join(" to ")} UTC` : "";
-  const capped = incidents.length > about.most_detailed && ` The best ${number(about.most_detailed)} have plots.`;
-  fill(byId("summary"), element("b", tally(incidents)), ` on ${counted(hosts.length, "host")}${times}. `,
-    about.note, capped);
+  const capped =
+    incidents.length > about.most_detailed && ` The best ${number(about.most_detailed)} have plots.`;
+  fill(
+    byId("summary"),
+    element("b", tally(incidents)),
+    ` on ${counted(hosts.length, "host")}${times}. `,
+    about.note,
+    capped,
+  );
   byId("hosts").style.height = `${Math.min(hosts.length, 8) * ROW_HEIGHT}px`;
 }
 

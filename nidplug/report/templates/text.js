@@ -1,4 +1,4 @@
-// Elements, and numbers as words. The scripts of this folder are joined into one module: see incident_page.py.
+// Elements, and numbers as words. incident_page.py joins the scripts of this folder into one module.
 
 const byId = (id) => document.getElementById(id);
 
@@ -41,10 +41,28 @@ function scaled(value, least, units) {
   return `${number(Number((value / size).toFixed(value < 10 * size ? 1 : 0)))}${unit}`;
 }
 
-const TIME_UNITS = [[86400, " d"], [3600, " h"], [60, " min"], [1, " s"], [0.001, " ms"]];
+const TIME_UNITS = [
+  [86400, " d"],
+  [3600, " h"],
+  [60, " min"],
+  [1, " s"],
+  [0.001, " ms"],
+];
 const duration = (seconds) => (seconds ? scaled(seconds, seconds < 2 ? 1 : 2, TIME_UNITS) : "0");
-const volume = (bytes) => scaled(bytes, 1, [[1e12, " TB"], [1e9, " GB"], [1e6, " MB"], [1e3, " kB"], [1, " B"]]);
-const brief = (count) => scaled(count, 10, [[1e6, "M"], [1e3, "k"], [1, ""]]);
+const volume = (bytes) =>
+  scaled(bytes, 1, [
+    [1e12, " TB"],
+    [1e9, " GB"],
+    [1e6, " MB"],
+    [1e3, " kB"],
+    [1, " B"],
+  ]);
+const brief = (count) =>
+  scaled(count, 10, [
+    [1e6, "M"],
+    [1e3, "k"],
+    [1, ""],
+  ]);
 
 function endpoint(address, port) {
   if (port == null) return address;
