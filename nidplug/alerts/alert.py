@@ -165,6 +165,13 @@ class Alert:
         return f"{self.name} at {address}" if self.name else address
 
     @property
+    def summary(self) -> str:
+        is_run = self.behaviour == "generated_names"  # its name is only the first of many
+        to = endpoint(self.dst or "many", self.dst_port) if is_run else self.target
+        what = self.label if self.behaviour in (None, "other") else self.behaviour
+        return f"{what} from {self.src or 'many'} to {self.host if '/' in self.host else to}"
+
+    @property
     def message(self) -> str:
         port = "" if self.dst_port is None else f" port {self.dst_port}"
         named = f"{self.name} at " if self.name else ""

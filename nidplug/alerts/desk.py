@@ -68,8 +68,7 @@ class Desk:
     def add(self, findings: Findings) -> list[Alert]:
         are_leads, start = findings.are_leads, 0
         if rules := self._policy.allowlist:
-            labels = [kind.label for kind in findings.kinds]
-            excused = allowed(rules, findings.flows.records, findings.codes, labels, findings.names)
+            excused = allowed(rules, findings.flows.records, findings.codes, findings.kinds, findings.names)
             self.silenced.add(findings.where(excused))
         is_first_sure = findings.earlier is not None and ~are_leads & (findings.earlier["flows"] > 0)
         for stop in (*np.flatnonzero(is_first_sure).tolist(), len(findings)):

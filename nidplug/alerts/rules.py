@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from ipaddress import ip_network
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.base.addresses import Network, within
-from nidplug.base.arrays import to_numpy
+from nidplug.base.arrays import strings, to_numpy
 from nidplug.base.toml_file import read_toml, require_known
 from nidplug.errors import InputError
 from nidplug.flows import PROTOCOLS, TCP, UDP, Records
@@ -27,10 +28,12 @@ class _Entry(msgspec.Struct, rename={"start": "from"}):
     """A rule as users write it."""
 
     label: str | int | bool | None = None
+    behaviour: str | None = None
     src: _Some = None
     dst: _Some = None
     host: _Some = None
     name: _Some = None
+    exact_name: str | None = None
     port: _Some = None
     proto: str | None = None
     start: Any = -math.inf
@@ -56,6 +59,10 @@ class Rule:
     end: float = math.inf
     names: tuple[str, ...] = ()
     """In lower case; a * stands for any text. A flow with no name meets none."""
+    exact_name: str | None = None
+    """For a name that no pattern can spell. An empty one is met by the flows that have none."""
+    behaviour: str | None = None
+    comment: str = field(default="", compare=False)
 
     def matches(self, records: Records, names: pa.StringArray | None = None) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = (records["ts"] >= self.start) & (records["ts"] <= self.end)
@@ -72,7 +79,15 @@ class Rule:
             )
         if self.names:
             found &= names is not None and _like(names, self.names)
+        if self.exact_name is not None:
+            found &= not self.exact_name if names is None else _same(names, self.exact_name)
         return found
+
+
+def _same(names: pa.StringArray, name: str) -> NDArray[np.bool_]:
+    import pyarrow.compute as pc  # slow to import
+
+    return to_numpy(pc.is_in(names, strings([name])), np.bool_) > 0
 
 
 def _like(names: pa.StringArray, patterns: tuple[str, ...]) -> NDArray[np.bool_]:
@@ -88,6 +103,11 @@ def _name(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9_.:*-]+", name) or not name.strip("*."):
         raise ValueError(f"{text!r} is not a name like updates.example.com or *.example.com")
     return name
+
+
+def is_plain_name(text: str) -> bool:
+    """Whether, as a `name`, it stands for itself and nothing else."""
+    return bool(re.fullmatch(r"[a-z0-9_.:-]*[a-z0-9_:-]", text))
 
 
 def _each(value: _Some) -> list[str]:
@@ -119,7 +139,9 @@ def _networks(value: _Some) -> tuple[Network, ...]:
     return () if value is None else tuple(ip_network(text, strict=False) for text in _each(value))
 
 
-def _rule(entry: _Entry) -> Rule:
+def rule_of(keys: Mapping[str, Any]) -> Rule:
+    """Raises ValueError or TypeError."""
+    entry = msgspec.convert(keys, _Entry)
     proto = entry.proto and entry.proto.lower()
     if proto and proto not in PROTOCOLS.values():
         raise ValueError(f"proto is {proto!r}, not tcp, udp or icmp")
@@ -133,6 +155,9 @@ def _rule(entry: _Entry) -> Rule:
         moment(entry.start, is_end=False),
         moment(entry.until, is_end=True),
         () if entry.name is None else tuple(map(_name, _each(entry.name))),
+        entry.exact_name,
+        entry.behaviour,
+        "" if entry.comment is None else str(entry.comment),
     )
 
 
@@ -149,7 +174,7 @@ def read_rules(path: Path, table: str) -> tuple[Rule, ...]:
         for key in entry:
             require_known(key, _KEYS, place)
         try:
-            rules.append(_rule(msgspec.convert(entry, _Entry)))
+            rules.append(rule_of(entry))
         except (ValueError, TypeError) as error:
             raise InputError(f"{place}: {error}") from error
     return tuple(rules)

@@ -56,6 +56,14 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def give_to_folders_owner(path: Path) -> None:
+    """What root makes in a service's folder must be readable by the service."""
+    if os.geteuid() == 0:
+        folder = path.resolve().parent.stat()
+        with suppress(OSError):  # as in a container that doesn't map that user
+            os.chown(path, folder.st_uid, folder.st_gid)
+
+
 def is_still_at(path: Path, opened: os.stat_result) -> bool:
     """False once it was deleted or renamed, or its folder was."""
     try:

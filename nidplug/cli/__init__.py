@@ -28,6 +28,8 @@ _JOBS = {
     "Hunt and triage": {
         "hunt": ("nidplug.cli.hunt", "Rank what deserves a look: alerts, leads and hosts."),
         "show": ("nidplug.cli.show", "Show all that is known of an alert, an address or a name."),
+        "allow": ("nidplug.cli.allow", "Add the narrowest allowlist entry that covers an alert."),
+        "mark": ("nidplug.cli.mark", "Mark an alert as true or false, for hunt and retrain."),
     },
     "Set up": {
         "doctor": ("nidplug.cli.doctor", "Check the set-up, and say how to fix it."),

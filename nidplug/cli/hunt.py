@@ -102,7 +102,7 @@ def command(
         raise click.UsageError("give --json or --csv, not both")
     question = Question(since, until, new_since, parse_hosts(hosts), kinds)
     with opened(settings, inputs) as history:
-        found = search.clues(history, question.put_to(history, allowlist_of(settings)))
+        found = question.answer(history, allowlist_of(settings), None if marked else settings.state_folder)
         if report:
             from nidplug.cli.reporting import report_hunted  # slow to import
 

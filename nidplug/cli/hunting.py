@@ -14,12 +14,11 @@ from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, SITE
 from nidplug.errors import InputError
 from nidplug.history.queries import History
-from nidplug.settings import Settings
+from nidplug.settings import ALL_DAYS, ALL_DISK, Settings
 
 log = logging.getLogger(__name__)
 
 SETTINGS = ("state", "out", *SITE, "sensor_name", "incident_memory", *MODEL)
-_ALL_DAYS, _ALL_DISK = 36500, 10**9
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def opened(settings: Settings, inputs: tuple[Path, ...], changes_state: bool = F
     with tempfile.TemporaryDirectory(prefix="nidplug-") as folder:
         if kept := [path for path in allowlist_paths(settings) if path != settings.allowlist]:
             (Path(folder) / NAME).symlink_to(kept[0].absolute())  # the real state's entries count here too
-        own = replace(settings, state=Path(folder), out=None, history_days=_ALL_DAYS, history_disk=_ALL_DISK)
+        own = replace(settings, state=Path(folder), out=None, history_days=ALL_DAYS, history_disk=ALL_DISK)
         is_whole = score_into_history(inputs, own)
         yield History(Path(folder))
     if not is_whole:

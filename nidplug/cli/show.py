@@ -4,11 +4,13 @@ from pathlib import Path
 
 import click
 
-from nidplug.cli.hunting import SETTINGS, allowlist_of, opened
+from nidplug.alerts.allowlist import allowlist_of
+from nidplug.cli.hunting import SETTINGS, opened
 from nidplug.cli.options import PATH, with_settings
 from nidplug.errors import InputError
 from nidplug.history.incidents import ids_like
 from nidplug.history.queries import usual_form
+from nidplug.hunting.marks import read_marks, remarks
 from nidplug.hunting.search import incident_of, is_id
 from nidplug.names.table import Names, read_known
 from nidplug.report.dossier import Dossier
@@ -30,7 +32,8 @@ def command(settings: Settings, what: str, inputs: tuple[Path, ...], to: str | N
         raise InputError(f"say what to show before the logs: nidplug show ID {what}")
     with opened(settings, inputs) as history:
         names = Names(read_known(settings.known_names) if settings.known_names else ())
-        dossier, what = Dossier(history, names, allowlist_of(settings)), usual_form(what)
+        marks = remarks(history, read_marks(settings.state_folder))
+        dossier, what = Dossier(history, names, allowlist_of(settings), marks), usual_form(what)
         if is_id(what) and (ids_like(history, what, 1) or not history.destination(what)):
             incident = incident_of(history, what)
             text = dossier.conversation(incident.host, usual_form(to)) if to else dossier.incident(incident)

@@ -57,8 +57,8 @@ def labels(history: History) -> list[str]:
 
 
 def reaches_of(history: History) -> list[tuple[Any, ...]]:
-    """Each incident's id, label, source and last time, with each of its targets."""
+    """Each incident's id, label, behaviour, host, source and last time, with each of its targets."""
     return history.rows(
-        """SELECT id, label, src, last_ts, peers.dst, peers.name, port, proto
+        """SELECT id, label, behaviour, host, src, last_ts, peers.dst, peers.name, port, proto
         FROM incidents INDEXED BY by_rank JOIN peers USING (id, status)"""
     )

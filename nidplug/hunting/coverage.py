@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nidplug.alerts.classes import FLOOD, LASTING_SECONDS, QUIET_SECONDS, SCAN, class_named, number_of
-from nidplug.alerts.policy import PRIVATE, Policy
+from nidplug.alerts.narrowest import is_relayed
+from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import Network
 from nidplug.base.arrays import from_numpy, strings, to_numpy
@@ -40,11 +41,6 @@ def _keys(records: Records, *fields: str) -> NDArray[np.int64]:
 def shares(records: Records, others: Records, *fields: str) -> Mask:
     """The records that have these fields in common with any of the others."""
     return np.isin(_keys(records, *fields), _keys(others, *fields))
-
-
-def is_relayed(label: str, dst: str, name: str | None) -> bool:
-    """At a proxy or a resolver, only the name tells an alert's flows from the host's others."""
-    return bool(name) and class_named(label).leaves_site and any(ip_address(dst) in net for net in PRIVATE)
 
 
 class Coverage:

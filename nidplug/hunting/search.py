@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
 from typing import Any
 
 from nidplug.alerts.alert import ALERT, Alert
 from nidplug.alerts.allowlist import plain_label
-from nidplug.alerts.covering import matches
+from nidplug.alerts.covering import covered_ids
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import Network
 from nidplug.errors import InputError
@@ -85,10 +85,7 @@ def clues(history: History, wanted: Filter) -> list[Clue]:
 
 def covered(history: History, rules: Sequence[Rule]) -> set[str]:
     """The ids of the incidents that these entries cover whole."""
-    reaches = reaches_of(history)
-    are_met = matches(rules, [reach[1:] for reach in reaches]).sum(axis=0).tolist()
-    left = {reach[0] for reach, is_met in zip(reaches, are_met, strict=True) if not is_met}
-    return {reach[0] for reach in reaches} - left
+    return covered_ids(rules, reaches_of(history))
 
 
 def row_of(history: History, incident: Alert) -> Row:
@@ -112,6 +109,18 @@ def rows(history: History, chosen: Sequence[Clue]) -> Iterator[Row]:
 
 def is_id(text: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-fA-F]{1,16}", text))
+
+
+def full_ids(prefixes: Collection[str], ids: Collection[str], holder: str) -> list[str]:
+    """The one id that starts with each prefix. `holder` opens the sentence of a refusal."""
+    found = []
+    for prefix in prefixes:
+        fitting = sorted({name for name in ids if prefix and name.startswith(prefix.lower())})
+        if len(fitting) != 1:
+            several = f"several alerts that start with {prefix}: {', '.join(fitting[:5])}"
+            raise InputError(f"{holder} {several if fitting else f'no alert {prefix}'}")
+        found += fitting
+    return found
 
 
 def incident_of(history: History, prefix: str) -> Alert:

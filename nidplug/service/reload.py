@@ -1,11 +1,12 @@
 """Takes up a changed model or allowlist while the service runs, and keeps the old one if the new is damaged."""
 
 import logging
+import os
 import queue
 import threading
 from pathlib import Path
 
-from nidplug.alerts.allowlist import read_allowlist
+from nidplug.alerts.allowlist import allowlist_of, allowlist_paths
 from nidplug.errors import ModelError, NidplugError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
@@ -24,12 +25,17 @@ def _stamp(path: Path | None) -> object:
         return None
 
 
+def _stamps(settings: Settings) -> object:
+    """Of the allowlist's files. One that couldn't be read is tried again once it can."""
+    return [(_stamp(path), os.access(path, os.R_OK)) for path in allowlist_paths(settings)]
+
+
 class Reloader:
     """To be made before the first load, so that no change slips between the two."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._model_stamp, self._allowlist_stamp = _stamp(settings.model), _stamp(settings.allowlist)
+        self._model_stamp, self._allowlist_stamp = _stamp(settings.model), _stamps(settings)
         self._loading = threading.Thread()
         self._loaded: queue.SimpleQueue[Scorer] = queue.SimpleQueue()
 
@@ -43,11 +49,10 @@ class Reloader:
             # In a thread: a TensorRT build takes minutes, and flows keep coming.
             self._loading = threading.Thread(target=self._load, args=(sensors,), daemon=True)
             self._loading.start()
-        allowlist = self._settings.allowlist
-        if allowlist and (stamp := _stamp(allowlist)) != self._allowlist_stamp:
+        if (stamp := _stamps(self._settings)) != self._allowlist_stamp:
             self._allowlist_stamp = stamp
             try:
-                rules = read_allowlist(allowlist, sensors.scorer.model.classes)
+                rules = allowlist_of(self._settings, sensors.scorer.model.classes)
             except NidplugError as error:
                 log.warning("keeping the allowlist in use: %s", error)
             else:

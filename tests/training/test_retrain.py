@@ -206,13 +206,19 @@ def test_ordinary_traffic_teaches_only_the_alerts_that_are_marked_false(tmp_path
     assert "raises no alert x" in refused.stderr
     assert agent["id"] in refused.stdout
 
-    marks = "--false", agent["id"][:8], "--false", lookups["id"]
+    state, scan = tmp_path / "state", before["scan", None]
+    cli("score", logs, "--state", state)
+    cli("mark", agent["id"], "false", "--state", state)
+    cli("mark", scan["id"], "true", "--state", state)
+    stored = (state / "nidplug.marks").read_text()
+    save(state / "nidplug.marks", stored.replace(agent["id"], "0" * 16))  # as if another model had raised it
+    marks = "--state", state, "--false", lookups["id"][:8]
     said = retrain("--benign", logs, *marks, "--out", model, "--epochs", 1).stdout
     for alert in before.values():
-        assert re.search(
-            f"{alert['id']} .* {'marked false' if alert in (agent, lookups) else 'left out'}", said
-        )
-    assert Model.load(model).training["logs"][0]["classes"] == {"Benign": 1648 + 600}
+        fate = "marked false" if alert in (agent, lookups) else "as labelled" if alert is scan else "left out"
+        assert re.search(f"{alert['id']} .* {fate}", said)
+    assert Model.load(model).training["logs"][0]["classes"] == {"Benign": 1648 + 600, "Scan": 300}
+    assert "Scan" in Model.load(model).vetted
     for text in said, (model / "report.html").read_text():
         assert all(words in text for words in ("1 gone, 5 kept, 0 new", "from a rule", "beacons, 2 to 30 s"))
     allowlist = save(tmp_path / "allow.toml", re.search(r"\[\[allow]](\n.+)+", said)[0])

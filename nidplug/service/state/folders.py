@@ -6,17 +6,19 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+from nidplug.alerts import allowlist
 from nidplug.base.files import is_still_at
 from nidplug.base.lock import held_alone
 from nidplug.errors import OutputError
 from nidplug.history import database
+from nidplug.hunting import marks
 from nidplug.service.state import checkpoint
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import LOCK
 
 log = logging.getLogger(__name__)
 
-_STORED = (checkpoint.NAME, "nidplug.*.journal", "nidplug.spool", "nidplug.spool-journal")
+_STORED = (checkpoint.NAME, "nidplug.*.journal", "nidplug.spool", "nidplug.spool-journal", marks.NAME)
 
 
 class Folders(ExitStack):
@@ -34,7 +36,7 @@ class Folders(ExitStack):
             except OSError as error:
                 raise OutputError(f"can't use the folder {folder}: {error.strerror}") from error
         if out and state and len(self._locks) > 1:
-            _move_state(out, state)
+            _move_state(out, state, self._settings.allowlist)
 
     def _lock(self, folder: Path) -> None:
         is_out = self._settings.out and folder == self._settings.out.resolve()
@@ -61,9 +63,17 @@ class Folders(ExitStack):
         return renewed
 
 
-def _move_state(out: Path, state: Path) -> None:
+def _move_state(out: Path, state: Path, named_allowlist: Path | None) -> None:
     """What was kept under --out before --state was set, or open incidents would be left behind."""
-    for path in (path for pattern in _STORED for path in out.glob(pattern)):
+    paths, own = [path for pattern in _STORED for path in out.glob(pattern)], out / allowlist.NAME
+    # A link or a setting that leads there would break, and it is read where it is.
+    if (
+        own.exists()
+        and not own.is_symlink()
+        and own.resolve() != (named_allowlist and named_allowlist.resolve())
+    ):
+        paths.append(own)
+    for path in paths:
         if not (state / path.name).exists():
             shutil.move(path, state / path.name)
             log.info("moved %s to %s", path, state)

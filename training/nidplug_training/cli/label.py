@@ -14,7 +14,6 @@ from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import read_rules
 from nidplug.base.files import replacing, require_replaceable
 from nidplug.base.prefetch import prefetched
-from nidplug.base.text import counted
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.options import MODEL, PATH, with_settings
 from nidplug.errors import InputError
@@ -28,7 +27,7 @@ from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
 from nidplug_training.judging.replay import replay, source_of
 from nidplug_training.labelling.labeller import UNKNOWN, Labeller
-from nidplug_training.labelling.marks import SuricataAlerts, marked_alerts
+from nidplug_training.labelling.marks import SuricataAlerts, marked_alerts, marked_in_state, tell_matches
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ def _output(path: Path | None) -> Iterator[BinaryIO]:
     show_default=True,
     help="The label of all other flows that have none.",
 )
-@with_settings("local_nets", "known_names", *MODEL)
+@with_settings("state", "local_nets", "known_names", *MODEL)
 def command(
     settings: Settings,
     inputs: tuple[Path, ...],
@@ -77,20 +76,32 @@ def command(
     true_ids: tuple[str, ...],
     rest: str,
 ) -> None:
-    """Write the logs' flows as one Zeek log with a `label` column, for `retrain` and `evaluate`."""
+    """Write the logs' flows as one Zeek log with a `label` column, for `retrain` and `evaluate`.
+
+    With --state, the alerts that were marked there with `nidplug mark` label their flows.
+    """
     if bool(alerts) != bool(false_ids or true_ids):
         raise click.UsageError("--alerts goes with --false or --true")
-    if not (rules or suricata or alerts or rest == "benign"):
-        raise click.UsageError("give --rules, --suricata, or --alerts with --false or --true")
+    marked = marked_in_state(settings.state)
+    if not (rules or suricata or alerts or marked or rest == "benign"):
+        raise click.UsageError(
+            "give --rules, --suricata, a --state with marks, or --alerts with --false or --true"
+        )
     reading = Reading(details=True)
     listed = read_rules(rules, "rule") if rules else ()
     named = {f"{rules}: [[rule]] number {number}": rule for number, rule in enumerate(listed, 1)}
     if unnamed := [place for place, rule in named.items() if rule.label is None]:
         raise InputError(f"{unnamed[0]} has no label")
-    marked = marked_alerts(alerts, false_ids, true_ids, reading) if alerts else {}
+    if unfit := [place for place, rule in named.items() if rule.behaviour]:
+        raise InputError(f"{unfit[0]}: only the allowlist takes a behaviour")
+    marked |= marked_alerts(alerts, false_ids, true_ids, reading) if alerts else {}
     labeller = Labeller(marked, listed, SuricataAlerts(suricata, reading), rest.title())
     replays = any(coverage.needs_findings for coverage in marked)
-    reading.events = replays or any(rule.names for rule in listed) or any(c.needs_events for c in marked)
+    reading.events = (
+        replays
+        or any(rule.names or rule.exact_name is not None for rule in listed)
+        or any(c.needs_events for c in marked)
+    )
     logs = find_logs(inputs, events=reading.events)
     if replays:
         model, source = Model.load(settings.model), source_of(logs, reading)
@@ -107,10 +118,7 @@ def command(
         if not labeller.matched[rule]:
             log.warning("%s matched no flow", place)
     for coverage, label in marked.items():
-        if flows_found := labeller.matched[coverage]:
-            log.info("alert %s: %s labelled %s", coverage.id, counted(flows_found, "flow"), label)
-        else:
-            log.warning("alert %s matched no flow", coverage.id)
+        tell_matches(coverage, label, labeller.matched[coverage])
         if coverage.needs_events and len(logs) == 1:
             log.warning(
                 "alert %s goes by a name, so give the folder with the dns, ssl and http logs", coverage.id

@@ -8,7 +8,7 @@ from nidplug.alerts.alert import Alert
 from nidplug.base.text import counted, printable, utc
 from nidplug_training.judging.changes import summary
 from nidplug_training.judging.on_site import OnSite
-from nidplug_training.judging.review import Review
+from nidplug_training.judging.review import Raised, Review
 
 
 def _print_rows(rows: Sequence[Sequence[str]]) -> None:
@@ -29,12 +29,13 @@ def print_alerts(alerts: Iterable[tuple[Alert, str]]) -> None:
 
 
 def print_reviews(reviews: Sequence[Review], model: str) -> None:
-    def fate(review: Review, alert: Alert) -> str:
-        if alert.id in review.false_ids:
+    def fate(review: Review, raised: Raised) -> str:
+        if raised.alert.id in review.false_ids:
             return "benign: marked false"
-        return "left out" if review.logs.is_ordinary else "as labelled"
+        is_labelled = len(raised.rows) and (review.logs.capture.labels[raised.rows] > 0).all()
+        return "left out" if review.logs.is_ordinary and not is_labelled else "as labelled"
 
-    alerts = [(r.alert, fate(review, r.alert)) for review in reviews for r in review.scored.raised]
+    alerts = [(r.alert, fate(review, r)) for review in reviews for r in review.scored.raised]
     click.echo(f"The current model, {model}, raises {counted(len(alerts), 'alert')} on these logs.\n")
     print_alerts(alerts)
     if withheld := sum(int(review.withheld.sum()) for review in reviews):

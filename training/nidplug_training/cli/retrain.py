@@ -17,6 +17,8 @@ from nidplug.datasets.reader import read_rows
 from nidplug.errors import InputError
 from nidplug.features.sets import CLASSIC, SETS
 from nidplug.flows import FROM_ANY, FROM_PACKAGE, FROM_ZEEK
+from nidplug.hunting.coverage import Coverage
+from nidplug.hunting.search import full_ids
 from nidplug.judges.scorer import Scorer
 from nidplug.model import BUILT_IN, MANIFEST, Model
 from nidplug.sources.logs.read import find_logs
@@ -25,8 +27,8 @@ from nidplug_training.cli.figures import print_figures
 from nidplug_training.cli.on_site import print_alerts, print_on_site, print_reviews
 from nidplug_training.data.captures import read_captures
 from nidplug_training.judging.replay import has_pipe, source_of
-from nidplug_training.judging.review import Review, SiteLogs, alerts_of, review, score
-from nidplug_training.labelling.marks import full_ids
+from nidplug_training.judging.review import Review, SiteLogs, alerts_of, review, score, with_marks
+from nidplug_training.labelling.marks import marked_in_state, tell_matches
 from nidplug_training.settings import ARCHITECTURES, GLT, LOSSES, Settings
 
 if TYPE_CHECKING:
@@ -47,15 +49,26 @@ def _read(path: Path, is_ordinary: bool, reading: Reading, classic: bool) -> Sit
     return SiteLogs(capture, source, is_ordinary)
 
 
-def _review(logs: list[SiteLogs], scorer: Scorer, policy: Policy, false_ids: tuple[str, ...]) -> list[Review]:
-    scored = [score(one, scorer, policy) for one in logs]
+def _review(
+    logs: list[SiteLogs],
+    scorer: Scorer,
+    policy: Policy,
+    false_ids: tuple[str, ...],
+    marks: dict[Coverage, str],
+) -> list[Review]:
+    scored = [score(one, scorer, policy, marks) for one in logs]
+    for coverage, label in marks.items():
+        tell_matches(coverage, label, sum(len(one.marked[coverage]) for one in scored))
     alerts = alerts_of(scored)
     try:
         marked = full_ids(false_ids, [alert.id for alert in alerts], "on these logs the current model raises")
     except InputError:
         print_alerts((alert, "") for alert in alerts)
         raise
-    return [review(one, result, marked) for one, result in zip(logs, scored, strict=True)]
+    return [
+        review(with_marks(one, result, marks), result, marked)
+        for one, result in zip(logs, scored, strict=True)
+    ]
 
 
 def _conclude(result: "Retrained", out: Path, withheld: bool = False) -> None:
@@ -118,7 +131,7 @@ def _conclude(result: "Retrained", out: Path, withheld: bool = False) -> None:
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="[default: by the amount of data]")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", show_default=True)
 @click.option("--force", is_flag=True, help="Put the new model at --out even if it is worse.")
-@with_settings(*SITE)
+@with_settings("state", *SITE)
 def command(
     settings: sensor_settings.Settings,
     inputs: tuple[Path, ...],
@@ -141,7 +154,8 @@ def command(
 
     Each INPUT, a log or a folder of logs, is one capture. Training starts afresh unless given --from;
     --benign alone adapts the built-in model. What the current model alerts on in --benign logs is listed, and left
-    out unless marked with --false. After an interrupt, the same command resumes.
+    out unless marked with --false, or in --state with `nidplug mark`.
+    After an interrupt, the same command resumes.
     """
     if not inputs and not benign:
         raise click.UsageError("give labelled logs, or ordinary traffic with --benign")
@@ -173,6 +187,10 @@ def command(
         raise click.UsageError(f"the model to start from is a {base.architecture}, and stays so")
     feature_set = base.feature_set if base else feature_set or SETS[0]
 
+    marks = marked_in_state(settings.state)
+    if settings.state and not marks:
+        log.info("%s has no marks", settings.state)
+
     from nidplug_training.retrain import Reviewed, current_model, retrain  # loads torch
 
     current, reading = current_model(target, base, force) or Model.load(), Reading(details=True)
@@ -180,8 +198,8 @@ def command(
     logs = [_read(path, False, reading, classic) for path in inputs]
     logs += [_read(path, True, reading, classic) for path in benign]
     scorer, policy = Scorer(current, "cpu"), Policy.of(settings, current.classes)
-    reviews = _review(logs, scorer, policy, false_ids)
-    if benign or false_ids:
+    reviews = _review(logs, scorer, policy, false_ids, marks)
+    if benign or false_ids or marks:
         print_reviews(reviews, current.name)
     simulating = base is not None and base.training.get("simulated", {}).get("scenes")
     result = retrain(

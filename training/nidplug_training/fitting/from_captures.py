@@ -112,12 +112,6 @@ def _provenance(
     } | settings.provenance(epochs)
 
 
-def _vetted(captures: Sequence[Capture], settings: Settings, base: Model | None) -> tuple[str, ...]:
-    """A class that the site's own logs have examples of may be one that the built-in evidence would refuse."""
-    own = {name.casefold() for name in count_classes(c for c in captures if not c.simulated)}
-    return tuple(name for name in base.vetted if name.casefold() not in own) if base else settings.vetted
-
-
 def train_on_captures(
     captures: Sequence[Capture], settings: Settings, base: Model | None, work: Path
 ) -> Trained:
@@ -192,6 +186,6 @@ def train_on_captures(
         {"screen": screening, "int8": int8},
         feature_set,
         names,
-        vetted=_vetted(captures, settings, base),
+        vetted=base.vetted if base else settings.vetted,
     )
     return Trained(model, dataset, examples, test, classifier.losses)

@@ -1,6 +1,5 @@
 """How the alerts on the site's own logs change from the current model to the new one."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,12 +8,11 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import class_named
+from nidplug.alerts.narrowest import as_toml, narrowest
 from nidplug.base.text import printable
-from nidplug.hunting.coverage import is_relayed
 from nidplug_training.judging.review import FEW_FLOWS, Raised, Review, Scored
 
 GONE, KEPT, NEW = "gone", "kept", "new"
-_MOST_ENTRIES = 10
 
 
 def summary(alert: Alert) -> str:
@@ -92,21 +90,4 @@ def changes_of(review: Review, new: Scored) -> Iterator[Change]:
 
 def allowlist_entries(alert: Alert) -> str:
     """The narrowest that cover it, as TOML."""
-    targets = [(alert.dst, alert.dst_port, alert.name)]
-    if alert.behaviour == "generated_names":
-        targets = [(alert.dst, alert.dst_port, None)]
-    elif not class_named(alert.label).spreads and len(alert.peers) <= _MOST_ENTRIES:
-        targets = [(peer.dst, peer.dst_port, peer.name) for peer in alert.peers]
-    elif alert.src and alert.evidence.get("hosts", 1) > 1:
-        targets = [(None, alert.dst_port if alert.evidence.get("ports") == 1 else None, None)]
-    entries = []
-    for dst, port, name in targets:
-        keys = {"label": alert.label, "src": alert.src, "dst": dst, "port": port}
-        if dst and name and class_named(alert.label).leaves_site and "*" not in name:
-            # A name outlasts its address.
-            keys |= {"name": name, "dst": dst if is_relayed(alert.label, dst, name) else None}
-        if not (alert.src or dst):
-            keys["dst"] = alert.subject.rpartition(" ")[2]
-        lines = (f"{key} = {json.dumps(value)}" for key, value in keys.items() if value is not None)
-        entries.append("\n".join(["[[allow]]", *lines]))
-    return "\n".join(entries)
+    return "\n".join(map(as_toml, narrowest(alert)))

@@ -1,7 +1,7 @@
 """Before training: what the current model alerts on in the site's logs, which must not be learnt as normal."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +46,13 @@ class Scored:
     flagged: Mask
     suspect: Mask
     """Found to scan, flood or guess, with nothing against it, though perhaps too seldom for an alert."""
+    marked: dict[Coverage, NDArray[np.intp]] = field(default_factory=dict)
+    """The rows of each alert that an analyst marked, which this model need not raise."""
 
 
-def score(logs: SiteLogs, scorer: Scorer, policy: Policy) -> Scored:
+def score(logs: SiteLogs, scorer: Scorer, policy: Policy, marked: Collection[Coverage] = ()) -> Scored:
     records, result = logs.capture.records, replay(scorer, policy, logs.source())
-    coverages = [Coverage(alert.to_json()) for alert in result.alerts]
+    coverages = [Coverage(alert.to_json()) for alert in result.alerts] + list(marked)
     for coverage in coverages:
         coverage.note_findings(result.found)
     parts, start = [[np.zeros(0, np.intp)] for _ in coverages], 0
@@ -58,12 +60,24 @@ def score(logs: SiteLogs, scorer: Scorer, policy: Policy) -> Scored:
         for own, coverage in zip(parts, coverages, strict=True):
             own.append(start + coverage.rows(flows))
         start += len(flows)
-    rows = (own[own < len(records)] for own in map(np.concatenate, parts))  # a log may have grown since
+    rows = [own[own < len(records)] for own in map(np.concatenate, parts)]  # a log may have grown since
     flagged = np.zeros(len(records), np.bool_)
     flagged[: len(result.flagged)] = result.flagged[: len(records)]
     loud = result.found["flow"][np.isin(result.found["class"], _LOUD) & ~result.found["is_cleared"]]
     suspect = shares(records, loud, "src", "dst", "src_port", "dst_port", "proto")
-    return Scored(list(map(Raised, result.alerts, rows)), flagged, suspect)
+    of_marked = dict(zip(marked, rows[len(result.alerts) :], strict=True))
+    return Scored(list(map(Raised, result.alerts, rows)), flagged, suspect, of_marked)
+
+
+def with_marks(logs: SiteLogs, scored: Scored, marked: Mapping[Coverage, str]) -> SiteLogs:
+    """The flows of the marked alerts take those labels. Where two cover a flow, the later stands."""
+    classes, labels = list(logs.capture.classes), logs.capture.labels.copy()
+    for coverage, label in marked.items():
+        if len(rows := scored.marked[coverage]):
+            if label not in classes:
+                classes.append(label)
+            labels[rows] = classes.index(label)
+    return replace(logs, capture=replace(logs.capture, labels=labels, classes=tuple(classes)))
 
 
 @dataclass(frozen=True)

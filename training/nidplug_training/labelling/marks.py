@@ -1,6 +1,7 @@
 """Sources of labels for `nidplug label`: Suricata's alerts, and nidplug's own as an analyst marks them."""
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
@@ -15,13 +16,18 @@ from nidplug.alerts.classes import OTHER
 from nidplug.base.addresses import to_pair
 from nidplug.base.compression import decompressed
 from nidplug.base.slots import digest
+from nidplug.base.text import counted
 from nidplug.errors import InputError
 from nidplug.flows import TCP, UDP, Records
 from nidplug.hunting.coverage import Coverage
+from nidplug.hunting.marks import NAME, read_marks
+from nidplug.hunting.search import full_ids
 from nidplug.model import BENIGN
 from nidplug.sources.logs.blocks import read_blocks
 from nidplug.sources.reading import Reading
 from nidplug_training.data.labels import behaviour_named
+
+log = logging.getLogger(__name__)
 
 _LEAST_SEVERITY = 2  # Suricata's 3 is mostly policy and protocol notes
 _CLOCK_SLACK = 2.0
@@ -39,18 +45,6 @@ def _records(path: Path, reading: Reading, cue: bytes) -> Iterator[tuple[str, di
                         reading.skip(f"{path}:{number}", "not a JSON object")
 
 
-def full_ids(prefixes: Collection[str], ids: Collection[str], holder: str) -> list[str]:
-    """The one id that starts with each prefix. `holder` opens the sentence of a refusal."""
-    found = []
-    for prefix in prefixes:
-        fitting = sorted({name for name in ids if prefix and name.startswith(prefix.lower())})
-        if len(fitting) != 1:
-            several = f"several alerts that start with {prefix}: {', '.join(fitting[:5])}"
-            raise InputError(f"{holder} {several if fitting else f'no alert {prefix}'}")
-        found += fitting
-    return found
-
-
 def marked_alerts(
     path: Path, false_ids: Collection[str], true_ids: Collection[str], reading: Reading
 ) -> dict[Coverage, str]:
@@ -63,15 +57,37 @@ def marked_alerts(
     false, true = (full_ids(some, alerts, f"{path} holds") for some in (false_ids, true_ids))
     if both := set(false) & set(true):
         raise InputError(f"{', '.join(sorted(both))} can't be both false and true")
-    marked = {}
+    marked: dict[Coverage, str] = {}
     for name in dict.fromkeys(false + true):
-        place, alert = alerts[name]
-        try:
-            coverage = Coverage(alert, is_attack=name in true)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{place}: not one of nidplug's alerts: {error!r}") from error
-        marked[coverage] = coverage.label if name in true else BENIGN
+        marked |= _marked(*alerts[name], is_true=name in true)
     return marked
+
+
+def _marked(place: str, alert: dict[str, Any], is_true: bool) -> dict[Coverage, str]:
+    try:
+        coverage = Coverage(alert, is_attack=is_true)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{place}: not one of nidplug's alerts: {error!r}") from error
+    return {coverage: coverage.label if is_true else BENIGN}
+
+
+def marked_in_state(folder: Path | None) -> dict[Coverage, str]:
+    """The same, for those of `nidplug mark`. The true ones come last, so that they stand."""
+    if folder is None:
+        return {}
+    if not folder.is_dir():
+        raise InputError(f"--state: there is no folder {folder}")
+    marked: dict[Coverage, str] = {}
+    for name, mark in sorted(read_marks(folder).items(), key=lambda item: item[1].is_true):
+        marked |= _marked(f"{folder / NAME}: {name}", mark.alert, mark.is_true)
+    return marked
+
+
+def tell_matches(coverage: Coverage, label: str, flows: int) -> None:
+    if flows:
+        log.info("alert %s: %s labelled %s", coverage.id, counted(flows, "flow"), label)
+    else:
+        log.warning("alert %s matched no flow", coverage.id)
 
 
 def _connection_keys(src: Any, src_port: Any, dst: Any, dst_port: Any) -> NDArray[np.int64]:
