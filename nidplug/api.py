@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.allowlist import read_allowlist
+from nidplug.alerts.allowlist import allowlist_of
 from nidplug.alerts.classes import QUIET_SECONDS
 from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import Rule
@@ -240,9 +240,9 @@ def _several(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def _hunt(folder: Path, question: Question, allowlist: tuple[Rule, ...]) -> Hunt:
+def _hunt(folder: Path, question: Question, allowlist: tuple[Rule, ...], marked: bool = False) -> Hunt:
     history = History(folder)
-    found = search.clues(history, question.put_to(history, allowlist))
+    found = question.answer(history, allowlist, None if marked else folder)
     return Hunt(incident_table(search.rows(history, found)), host_table(rank_hosts(found)))
 
 
@@ -255,10 +255,12 @@ def hunt(
     hosts: Iterable[str] = (),
     classes: Iterable[str] = (),
     allowlist: str | Path | None = None,
+    marked: bool = False,
 ) -> Hunt:
     """Hunt in a state folder, without disturbing its service. The options are those of `nidplug hunt`."""
     question = Question(since, until, new_since, parse_hosts(_several(hosts)), _several(classes))
-    return _hunt(Path(state), question, read_allowlist(Path(allowlist), None) if allowlist else ())
+    rules = allowlist_of(Settings(state=Path(state), allowlist=Path(allowlist) if allowlist else None))
+    return _hunt(Path(state), question, rules, marked)
 
 
 def load(

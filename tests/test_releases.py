@@ -35,7 +35,8 @@ def release(tmp_path):
 def test_a_retrained_model_gives_the_same_scores(release, tmp_path, flags, name):
     model = ("--model", release / "model", "--engine", "cpu", *flags)
     assert cli("score", release / "conn.log", *model, "--scores", tmp_path / "now.csv").exit_code == 0
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv"), pd.read_csv(release / name), atol=1e-4)
+    now = pd.read_csv(tmp_path / "now.csv").iloc[:, :3]
+    pd.testing.assert_frame_equal(now, pd.read_csv(release / name), atol=1e-4)
 
 
 def test_the_configuration_and_the_allowlist_mean_the_same(release, tmp_path):

@@ -1,6 +1,7 @@
 """`nidplug score`."""
 
 import logging
+import os
 import shlex
 import sys
 import time
@@ -150,7 +151,9 @@ def command(
         if outbox:
             outbox.write(alerts)
         checkpoint.save({}, checkpoint.waiting)
-        click.echo("\n".join(_tables(alerts, leads)), err=settings.prints_scores)
+        printed = sys.stderr if settings.prints_scores else sys.stdout  # click's own would ignore the locale
+        colour = False if os.environ.get("NO_COLOR") else None
+        click.echo("\n".join(_tables(alerts, leads)), printed, color=colour)
         summarise(counts, reading, len(alerts), time.monotonic() - started)
         _tell_leads(len(leads), inputs, settings)
     if checkpoint.failing:

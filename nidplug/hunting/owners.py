@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.allowlist import allowed
-from nidplug.alerts.classes import class_named, number_of
+from nidplug.alerts.classes import QUIET_SECONDS, class_named, number_of
+from nidplug.alerts.finding import Kind
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import to_pair
 from nidplug.base.padded import unpadded
@@ -31,12 +32,16 @@ class _Index:
 
     def during(self, alert: Alert) -> NDArray[np.intp]:
         """Those of its source that were open in its time. A request or a login comes after its flow's start."""
-        first, last = alert.first_ts - _SLACK_SECONDS, alert.last_ts + _SLACK_SECONDS
+        # The flow model passes over a beacon's first calls, and then the alert starts after them.
+        slack = QUIET_SECONDS if alert.behaviour == "beacon" else _SLACK_SECONDS
+        first, last = alert.first_ts - slack, alert.last_ts + slack
         if alert.src is None:
             return np.flatnonzero((self._ends >= first) & (self._starts <= last))
         [key] = digest(*to_pair(ip_address(alert.src))[:, None])
-        rows = self._order[self._sources.searchsorted(key) : self._sources.searchsorted(key, "right")]
-        return rows[(self._ends[rows] >= first) & (self._starts[rows] <= last)]
+        rows: NDArray[np.intp] = self._order[
+            self._sources.searchsorted(key) : self._sources.searchsorted(key, "right")
+        ]
+        return rows.compress((self._ends[rows] >= first) & (self._starts[rows] <= last))
 
 
 def _with_names(batches: Sequence[Flows]) -> Flows:
@@ -75,7 +80,7 @@ class Owners:
             rows = of_flows.during(alert)
             rows = rows[coverage.rows(flows.take(rows))]
             if self.allowlist:
-                rows = rows[~self._are_allowed(flows.take(rows), alert.label)]
+                rows = rows[~self._are_allowed(flows.take(rows), alert)]
             # Of two alerts, the one whose class the flow was found to be; then the one that names its server.
             own = found["flow"][(found["class"] == number_of(alert.label)) & ~found["is_cleared"]]
             is_found = shares(flows.records[rows], own, "src", "src_port", "dst", "dst_port")
@@ -84,6 +89,7 @@ class Owners:
             ids[rows[wins]], strengths[rows[wins]] = alert.id, strength[wins]
         return ids
 
-    def _are_allowed(self, flows: Flows, label: str) -> NDArray[np.bool_]:
+    def _are_allowed(self, flows: Flows, alert: Alert) -> NDArray[np.bool_]:
         names = None if flows.named is None else unpadded(flows.named["name"])
-        return allowed(self.allowlist, flows.records, np.zeros(len(flows), np.intp), [label], names)
+        kind = Kind(alert.model, alert.label, str(alert.behaviour))
+        return allowed(self.allowlist, flows.records, np.zeros(len(flows), np.intp), [kind], names)

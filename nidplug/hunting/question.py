@@ -1,19 +1,26 @@
 """What a hunter asks for, on the command line or in Python."""
 
+import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from ipaddress import ip_network
+from pathlib import Path
 
 from nidplug.alerts.allowlist import plain_label
 from nidplug.alerts.classes import BEHAVIOURS, CLASSES
 from nidplug.alerts.rules import Rule, moment
 from nidplug.base.addresses import Network
+from nidplug.base.text import counted
 from nidplug.errors import InputError
 from nidplug.history.incidents import labels
 from nidplug.history.queries import History
-from nidplug.hunting.search import Filter
+from nidplug.hunting.marks import dismissed, read_marks
+from nidplug.hunting.ranking import Clue
+from nidplug.hunting.search import Filter, clues
+
+log = logging.getLogger(__name__)
 
 Time = str | float | date
 _UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -44,7 +51,14 @@ class Question:
     hosts: tuple[Network, ...] = ()
     kinds: tuple[str, ...] = ()
 
-    def put_to(self, history: History, allowlist: tuple[Rule, ...]) -> Filter:
+    def answer(self, history: History, allowlist: tuple[Rule, ...], marks: Path | None) -> list[Clue]:
+        """Best first, less those that are marked false in the folder `marks`."""
+        found, false = clues(history, self._filter(history, allowlist)), dismissed(history, read_marks(marks))
+        if left_out := sum(clue.id in false for clue in found):
+            log.info("left out %s marked false; --marked shows them", counted(left_out, "incident"))
+        return [clue for clue in found if clue.id not in false]
+
+    def _filter(self, history: History, allowlist: tuple[Rule, ...]) -> Filter:
         known = set(map(plain_label, (*CLASSES, *BEHAVIOURS, *labels(history))))
         for kind in self.kinds:
             if plain_label(kind) not in known:

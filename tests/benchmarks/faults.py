@@ -238,7 +238,7 @@ def full_disk(folder, hours):
             alerts = assert_none_lost(rows, held.path, siem, folder)
             assert len(zeek_rows(held.path / "notice.log")) == alerts
             for line in (held.path / "scores.csv").read_text().splitlines()[1:]:
-                assert re.fullmatch(r"Csim\d+x\d+,[\d.e-]+,\w+", line), line
+                assert re.fullmatch(r"Csim\d+x\d+,[\d.e-]+,\w+(,[\w.:]+){5}", line), line
     return f"a full disk: {waited:.0f} writes waited; all {alerts} alerts reached every output, with no torn line"
 
 

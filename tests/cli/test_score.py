@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from tests.support.program import NIDPLUG, alerts_in, cli, zeek_rows
 def test_the_demo_shows_its_six_attacks():
     result = cli("demo")
     assert result.exit_code == 0
-    labels = sorted(line.split()[2] for line in result.stdout.splitlines()[1:])
+    labels = sorted(re.findall(r"^\w{7} +[\d-]{10} [\d:]{8} +(\w+)", result.stdout, re.MULTILINE))
     assert labels == ["Brute_Force", *["Command_And_Control"] * 3, "Flood", "Scan"]
 
 
@@ -96,7 +97,7 @@ def test_hostile_text_stays_text(tmp_path):
     result = cli("score", log, "--model", model, *outputs, color=True)
     [notice] = zeek_rows(tmp_path / "notice.log")
     assert (notice["note"], notice["sub"]) == ("Nidplug::Attack", r"=1+1\x09<script>\x0a\x1b[2J")
-    assert "\x1b" not in result.output + (tmp_path / "s.csv").read_text()
+    assert "\x1b" not in re.sub(r"\x1b\[\d+m", "", result.output) + (tmp_path / "s.csv").read_text()
     assert "<script>" not in (tmp_path / "r.html").read_text()
     assert pd.read_csv(tmp_path / "s.csv").iloc[-1, [0, 2]].str.startswith("'=").all()
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from nidplug.alerts.alert import Sample
+from nidplug.flows import FLOW, Flows
 from nidplug.judges.scorer import Verdicts
 from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
@@ -80,15 +81,13 @@ def test_a_deleted_folder_is_made_again(as_json, tmp_path):
     assert (out / "eve.json").read_text().count("\n") == 1
 
 
-class OneFlow:
-    finished, uids = 1, pa.array(["C0"])
-
-    def __len__(self):
-        return 1
+HEADER, ROW = "uid,score,label,ts,src,src_port,dst,dst_port\n", "C0,0.5,Benign,0.000000,::,0,::,0\n"
 
 
 def write_score(scores, score):
-    scores.write(OneFlow(), Verdicts(np.float32([score]), np.int16([0])), ["Benign"])
+    scores.write(
+        Flows(np.zeros(1, FLOW), pa.array(["C0"])), Verdicts(np.float32([score]), np.int16([0])), ["Benign"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +105,19 @@ def test_a_services_scores_start_again_with_their_header(lose, tmp_path):
     lose(path)
     write_score(scores, 0.5)
     scores.close()
-    assert path.read_text() == "uid,score,label\nC0,0.5,Benign\n"
+    assert path.read_text() == HEADER + ROW
+
+
+def test_an_earlier_releases_scores_never_get_ragged(tmp_path, warnings):
+    old = "uid,score,label\nC9,0.1,Benign\n"
+    scores = ScoresFile(path := save(tmp_path / "scores.csv", old), append=True)
+    write_score(scores, 0.5)
+    assert (path.read_text(), len(warnings)) == (old + "C0,0.5,Benign\n", 1)
+    rotated = path.rename(tmp_path / "scores.1")
+    for file in (scores, ScoresFile(rotated)):
+        write_score(file, 0.5)
+        file.close()
+    assert path.read_text() == rotated.read_text() == HEADER + ROW
 
 
 def test_anothers_file_in_the_place_of_the_scores_is_left_alone(tmp_path):
