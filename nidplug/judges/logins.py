@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+
 from nidplug.alerts.classes import BRUTE_FORCE
 from nidplug.alerts.finding import Findings, Kind, Measure
 from nidplug.base.jit import lean
@@ -22,7 +24,7 @@ _REDIRECT_WEIGHT = 0.4
 _TIMER_SECONDS, _TIMER_SPREAD = 8.0, 0.05
 _PAIR = case_of(
     *((name, "f8") for name in ("last_ts", "tried_at")),
-    *((name, "f4") for name in ("gap", "failures", "others", "size")),
+    *((name, "f4") for name in ("gap", "failures", "others", "size", "got_in")),
 )
 _SOURCE = case_of(("last_ts", "f8"), ("seen", *SKETCH), ("accounts", "f4"), ("successes", "f4"))
 
@@ -48,13 +50,21 @@ def _guesses(index: Index, cases: Records, told: Records, facts: Records, tally:
         if not (event["failures"] or is_post) or event["succeeded"]:
             slot = find(index, key)
             if slot >= 0:
-                cases[slot]["others"] += 1
+                case = cases[slot]
+                is_after = (
+                    case["failures"] >= _ENOUGH_FAILURES / 2 and abs(time - case["last_ts"]) < _HALF_LIFE
+                )
+                if event["succeeded"] and is_after and not case["got_in"]:
+                    slots[at], case["got_in"] = slot, 1
+                    counts[0, at], counts[1, at], counts[2, at] = case["failures"], case["others"], 1
+                case["others"] += 1
             continue
         slots[at], is_new = claim(index, key)
         case = cases[slots[at]]
         fresh[at] = is_new or abs(time - case["last_ts"]) > 6 * _HALF_LIFE
         if fresh[at]:
             case["last_ts"], case["tried_at"], case["gap"], case["size"] = time, time, 0, fact["received"]
+            case["got_in"] = 0
         kept = 0.0 if fresh[at] else fading(case, time, _FORM_HALF_LIFE if is_post else _HALF_LIFE)
         # A form doesn't say that a login failed, but each refusal is the same page.
         is_refusal = not is_post or abs(fact["received"] - case["size"]) <= 0.05 * case["size"] + 20
@@ -103,14 +113,17 @@ class Guessing:
             return ()
         # Programs post to their vendors' token services all day.
         is_web = (told["kind"] == REQUEST) & ((facts["standing"] < KNOWN) | ~facts["from_inside"])
-        tally = Tally.of(((told["kind"] > REQUEST) | is_web) & ~facts["is_relayed"], 2)
+        tally = Tally.of(((told["kind"] > REQUEST) | is_web) & ~facts["is_relayed"], 3)
         _guesses(self._cases.index, self._cases.rows, told, facts, tally)
         tally = tally.in_cases
-        failures, others = tally.counts
+        failures, others, got_in = tally.counts
         fits = failures * 3 > others
         levels = level_of(fits & (failures >= _ENOUGH_FAILURES / 2), fits & (failures >= _ENOUGH_FAILURES))
         scores = score_of(failures, _ENOUGH_FAILURES)
-        evidence = {"failed_logins": Measure(failures.round(), "{:,.0f} refused logins lately")}
+        evidence = {
+            "failed_logins": Measure(failures.round(), "{:,.0f} refused logins lately"),
+            "logged_in": Measure(np.where(got_in > 0, 1, np.nan), "then a login succeeded"),
+        }
         return self._cases.report(self.kind, activity, activity.events, tally, levels, scores, evidence)
 
 

@@ -72,8 +72,7 @@ class Dossier:
     marks: Mapping[str, str] = field(default_factory=dict)
     """By id: what an analyst has said of it."""
 
-    def _incidents(self, title: str, about: str, but: str = "") -> Lines:
-        ids = [one for one in ids_about(self.history, about) if one != but]
+    def _incidents(self, title: str, ids: Sequence[str]) -> Lines:
         rows = [row_of(self.history, one) for one in by_ids(self.history, ids[:_MOST_ROWS])]
         return _section(title, incident_lines(rows) if rows else (), len(ids))
 
@@ -88,20 +87,38 @@ class Dossier:
     def _standing(self, place: str, address: str | None) -> str:
         return "; ".join(standing_words(self.names, place, address))
 
-    def _usual(self, host: str, until: float) -> Lines:
-        if not (hours := self.history.hours(host, since=until - _USUAL_DAYS * 86400, until=until)):
+    def _usual(self, host: str, until: float, began: float = 0) -> Lines:
+        """What an incident did is not usual, so the hours since it `began` count only if there are no others."""
+        if not (recent := self.history.hours(host, since=until - _USUAL_DAYS * 86400, until=until)):
             return
+        before = [hour for hour in recent if hour["start"] + 3600 <= began]
+        hours, when = before or recent, " before this" if before else ""
         middle = {
             name: statistics.median(hour[name] for hour in hours)
             for name in ("flows", "destinations", "sent")
         }
         yield from _wrapped(
-            f"In {counted(len(hours), 'active hour')}, the usual one has {counted(round(middle['flows']), 'flow')} to "
+            f"In {counted(len(hours), 'active hour')}{when}, the usual one has "
+            f"{counted(round(middle['flows']), 'flow')} to "
             f"{counted(round(middle['destinations']), 'destination')}, and sends {volume(middle['sent'])}. "
             f"The most that it sent in one is {volume(max(hour['sent'] for hour in hours))}."
         )
-        flows = [(hour["start"], hour["flows"]) for hour in hours]
-        yield from sketch.strip(flows, hours[0]["start"], hours[-1]["start"] + 3600, "flows")
+        for name in ("flows", "sent"):
+            counts = [(hour["start"], hour[name]) for hour in recent]
+            bar, axis = sketch.strip(counts, recent[0]["start"], recent[-1]["start"] + 3600, name)
+            yield bar
+        yield axis
+
+    def _course(self, host: str, to: str) -> Lines:
+        """Over the whole history, so that what is new or nightly shows as such."""
+        if (
+            (hours := self.history.hours(host, to))
+            and (whole := self.history.span())
+            and whole[1] - whole[0] > 3600
+        ):
+            flows = [(hour["start"], hour["flows"]) for hour in hours]
+            days = counted(len({hour["start"] // 86400 for hour in hours}), "day")
+            yield from _section(f"When this host went there: on {days}", sketch.strip(flows, *whole, "flows"))
 
     def _talkers(self, title: str, place: str, but: str | None = None) -> Lines:
         talkers = self.history.talkers(place, _MOST_ROWS + 1)
@@ -168,9 +185,17 @@ class Dossier:
                 *self._software(own),
             ]
             yield from _section(f"About {place}"[:WIDTH], body)
+            if incident.src:
+                yield from self._course(incident.src, place)
             yield from self._talkers("Who else talks to it", place, incident.src)
-        yield from _section(f"Usual for {host}", self._usual(host, incident.last_ts + 1))
-        yield from self._incidents("Its other alerts and leads", host, incident.id)
+        yield from _section(f"Usual for {host}", self._usual(host, incident.last_ts + 1, incident.first_ts))
+        own_ids = dict.fromkeys(ids_about(self.history, host))
+        yield from self._incidents(
+            "Its other alerts and leads", [one for one in own_ids if one != incident.id]
+        )
+        if place and place != host:
+            others = [one for one in ids_about(self.history, place) if one not in own_ids]
+            yield from self._incidents("Other hosts' alerts and leads there", others)
         filters = (
             line for tool, text in filters_of(incident).items() for line in (f"  # {tool}", f"  {text}")
         )
@@ -181,7 +206,10 @@ class Dossier:
     def place(self, what: str) -> Lines:
         """An address or a name, as a host and as a destination."""
         conversations = self.history.conversations(what, most=_MOST_CONVERSATIONS)
-        known, incidents = self.history.destination(what), list(self._incidents("Alerts and leads", what))
+        known, incidents = (
+            self.history.destination(what),
+            list(self._incidents("Alerts and leads", ids_about(self.history, what))),
+        )
         if not (conversations or known or incidents):
             similar = self.history.names_under(what, _MOST_CONVERSATIONS)
             if not similar:
@@ -258,11 +286,7 @@ class Dossier:
             yield from _section(
                 f"{row['name']} at {endpoint(row['dst'], None)}{way}, {_service(row)}"[-WIDTH:], body
             )
-        if hours := self.history.hours(host, to):
-            flows = [(hour["start"], hour["flows"]) for hour in hours]
-            yield from _section(
-                "When", sketch.strip(flows, hours[0]["start"], hours[-1]["start"] + 3600, "flows")
-            )
+        yield from self._course(host, to)
         yield from self._talkers("Who else talks to it", to, host)
 
     def _status(self, incident: Alert) -> Lines:

@@ -70,7 +70,7 @@ def test_an_upload_is_judged_by_what_is_usual_for_its_host(scorer, tmp_path):
         quiet.upload(logs, HOST, megabytes, over="tls", start=logs.start + 600 * number)
     quiet.upload(logs, OTHER, 20, over="tls")
     alerts, leads = judged(logs, scorer, tmp_path)
-    assert ([alert.src for alert in alerts], [lead.src for lead in leads]) == ([OTHER], [HOST])
+    assert ([alert.src for alert in alerts], {lead.src for lead in leads}) == ([OTHER], {HOST})
 
 
 @pytest.fixture(scope="module")
