@@ -189,7 +189,6 @@ class Beacons:
         technique, ground = _TECHNIQUES.get(of, "T1071"), finding.LOOKUPS if of == LOOKUPS else finding.TIMING
         kind = Kind(scorer.name, CONTROL, "beacon", technique, True, ground, _NOUNS.get(of, "flow"))
         beats = partial(_beats_before, looks, seen.flows.records["ts"][tally.rows])
-        told = tally.counts[0] > 0 if of == POOLED else None
         found = cases.report(
             kind,
             activity,
@@ -199,7 +198,7 @@ class Beacons:
             scores,
             evidence,
             yields=True,
-            only=told,
+            pooled=of == POOLED,
             doubts=doubts,
             exhibit=beats,
         )

@@ -79,6 +79,8 @@ def _follow(
     (records, facts, names, offsets, uids), (rows, slots, fresh, levels, scores) = seen, verdicts
     rises, made = np.zeros(len(rows), np.bool_), 0
     for at, row in enumerate(rows):
+        if slots[at] < 0:
+            continue
         case, flow = cases[slots[at]], records[row]
         if fresh[at]:
             case["first"] = flow
@@ -127,6 +129,7 @@ class Cases(Table):
         evidence: Mapping[str, Measure],
         yields: bool = False,
         only: NDArray[np.bool_] | None = None,
+        pooled: bool = False,
         one_name: bool = False,
         doubts: NDArray[np.uint8] | None = None,
         exhibit: Callable[[int, bool], Any] | None = None,
@@ -134,7 +137,7 @@ class Cases(Table):
         """The findings of the cases that are leads or alerts. A case keeps the highest level that it has had.
 
         If it `yields`, no case comes of flows that are mostly another class. `only` some rows may be findings.
-        With `one_name`, only a case's first flow gives its name.
+        A `pooled` case is of several conversations. With `one_name`, only a case's first flow gives its name.
         `exhibit` is asked of a few places in the tally, and told whether it is for the flows before.
         """
         rows, flows = tally.rows, seen.flows
@@ -176,9 +179,7 @@ class Cases(Table):
                 ~seen.facts["to_inside"][rows[picks]],
                 doubts=None if doubts is None else doubts[picks],
                 exhibits=exhibits,
-                conversations=seen.facts["conversation"][rows[picks]]
-                if only is None and not one_name
-                else None,
+                conversations=seen.facts["conversation"][rows[picks]] if not (pooled or one_name) else None,
             )
         ]
 

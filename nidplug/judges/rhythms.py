@@ -18,7 +18,7 @@ _BURST_SECONDS, _LONGEST_BURST = 1.0, 10.0  # flows closer than the first are on
 _FIRST_LOOK, _LOOK_BEATS = 9, 4
 _FIRST_WAIT, _LONGEST_WAIT, _SETTLED_WAIT, _SETTLED_BEATS = 300.0, 1800.0, 4 * 3600.0, 40
 _FORGET_SECONDS = 7 * 86400.0
-_LEAST_FOR_POOL = 2
+_LEAST_FOR_POOL, _TURNS = 2, 32
 
 RHYTHM = case_of(
     ("times", "f8", _BEATS),  # oldest first
@@ -29,6 +29,8 @@ RHYTHM = case_of(
     ("failures", "u4"),  # a bit for each of the latest beats, like the next
     ("switches", "u4"),  # to another destination
     *((name, "f4") for name in ("period", "size", "belief", "burst")),
+    ("turns", "u2", _TURNS),  # in a pool: whose the latest fitting beats were
+    ("has_case", "?"),
 )
 LOOK = np.dtype(
     [
@@ -136,12 +138,25 @@ def _look(rhythm: Record, look: Record) -> None:
 
 
 @lean
+def _takes_turn(rhythm: Record, fact: Record, gap: float) -> bool:
+    """Whether a flow is one of a pool's beats. Any host has stray flows on that port, and they must not be blamed."""
+    is_alike = rhythm["size"] / 2 <= fact["sent"] <= rhythm["size"] * 2 and gap >= rhythm["period"] / 2.5
+    if rhythm["period"] and not is_alike:
+        return False
+    turns, whose, earlier = rhythm["turns"], fact["destination"] & 0xFFFF | 1, 0
+    for at in range(_TURNS):
+        earlier += turns[at] == whose
+        turns[at] = turns[at + 1] if at + 1 < _TURNS else whose
+    return earlier >= 2
+
+
+@lean
 def follow(
     index: Index, rhythms: Records, records: Records, facts: Records, of: int, tally: Tally, looks: Records
 ) -> int:
     """Adds a beat for each row of the tally. Returns the number of `looks` that it made.
 
-    The tally's count is the beats of the conversation so far; in a pool, 1 for a flow that is like the rest.
+    The tally's count is the beats of the conversation so far. A stray flow in a pool gets no slot.
     """
     made = 0
     for at, row in enumerate(tally.rows):
@@ -153,16 +168,16 @@ def follow(
         if tally.fresh[at]:
             rhythm["times"][:], rhythm["first_ts"], rhythm["server"] = -np.inf, time, fact["destination"]
             rhythm["beats"] = rhythm["looks"] = rhythm["failures"] = rhythm["switches"] = 0
-            rhythm["burst"] = _BURST_SECONDS
+            rhythm["burst"], rhythm["turns"][:], rhythm["has_case"] = _BURST_SECONDS, 0, False
             rhythm["look_beats"], rhythm["look_ts"], rhythm["period"] = _FIRST_LOOK, time + _FIRST_WAIT, 0
         gap = abs(time - rhythm["times"][-1])
         is_beat = _add_beat(rhythm, time, fact)
         tally.counts[0, at] = rhythm["beats"] * is_beat
         if of == POOLED:
-            is_alike = (
-                rhythm["size"] / 3 <= fact["sent"] <= rhythm["size"] * 3 and gap >= rhythm["period"] / 2.5
-            )
-            tally.counts[0, at] = is_alike or not rhythm["period"]
+            if not _takes_turn(rhythm, fact, gap):
+                tally.slots[at] = -1
+                continue
+            tally.fresh[at], rhythm["has_case"] = not rhythm["has_case"], True
         if is_beat and rhythm["beats"] >= rhythm["look_beats"] and time >= rhythm["look_ts"]:
             look, made = looks[made], made + 1
             _look(rhythm, look)

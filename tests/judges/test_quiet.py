@@ -203,3 +203,14 @@ def test_json_logs_with_the_fewest_columns_are_enough(tmp_path):
     (tmp_path / "dns.log").write_text("".join(json.dumps(lookup) + "\n" for lookup in lookups))
     (tmp_path / "conn.log").write_text(tsv([row()]))
     assert "don't exist" in cli("score", tmp_path).stdout
+
+
+@pytest.mark.parametrize("servers", [1, 4])
+def test_a_hosts_other_servers_are_not_blamed_for_its_beacon(scorer, tmp_path, servers):
+    logs = new_logs(8)
+    truth = quiet.beacon(logs, HOST, 45, 0.2, naming="none", servers=servers, rotation="random")
+    for server in [logs.outside() for _ in range(20)]:
+        for time in logs.rng.uniform(logs.start, logs.end, 4):
+            exchanges.tls(logs, logs.ends(time, HOST, server, 443), None, logs.between(80, 1200), 900, 0.3)
+    [alert], _ = judged(logs, scorer, tmp_path)
+    assert {peer.dst for peer in alert.peers} == set(truth.destinations)
