@@ -63,9 +63,8 @@ def main():
     sites, rows = {site.name: site for site in read_sites(options.data, options.models)}, []
     for site in (site for site in sites.values() if site.attack):
         incidents = ranked(site, site.folder)
-        rows.append(
-            (site.name, place_of(incidents, lambda claim: site.verdict(claim) == FOUND), len(incidents))
-        )  # noqa: B023
+        place = place_of(incidents, lambda claim: site.verdict(claim) == FOUND)  # noqa: B023
+        rows.append((site.name, place, len(incidents)))
     table(("Recording", "The attack's row", "Rows"), *rows)
     rows = planted(sites, options.plants, np.random.default_rng(options.seed))
     table(("Planted beacon's period", "Planted", "First", "In the first three", "Listed"), *rows)

@@ -38,13 +38,13 @@ INSERT INTO texts SELECT * FROM seed.texts;
 INSERT INTO periods SELECT * FROM seed.periods;
 INSERT INTO hosts SELECT id + copy * 16, '10.1.' || copy || '.' || (id - 2000), sensor, segment, first_seen, last_seen
 FROM copies, seed.hosts WHERE address != '-';
-INSERT INTO destinations SELECT id + copy * 1000000, iif(copy, printf('%03d', copy) || name, name), first_seen, last_seen
-FROM copies CROSS JOIN seed.destinations WHERE name != '-' AND (copy = 0 OR id NOT IN shared);
+INSERT INTO destinations SELECT id + copy * 1000000, iif(copy, printf('%03d', copy) || name, name), first_seen,
+last_seen FROM copies CROSS JOIN seed.destinations WHERE name != '-' AND (copy = 0 OR id NOT IN shared);
 INSERT INTO addresses SELECT destination + copy * 1000000, iif(copy, copy || substr(address, instr(address, '.')),
 address), last_seen FROM copies CROSS JOIN seed.addresses WHERE copy = 0 OR destination NOT IN shared;
 INSERT INTO conversations SELECT destination + iif(destination IN shared, 0, copy * 1000000), host + copy * 16, port,
-proto, first_seen, last_seen, address, proxied, agent, fingerprint, score, belief, flow_doubt, beacon_doubt, upload_doubt
-FROM copies CROSS JOIN seed.conversations;
+proto, first_seen, last_seen, address, proxied, agent, fingerprint, score, belief, flow_doubt, beacon_doubt,
+upload_doubt FROM copies CROSS JOIN seed.conversations;
 INSERT INTO hours SELECT one.hour, host + copy * 16, destination + iif(destination IN shared, 0, copy * 1000000), port,
 proto, part, flows, failed, sent, received, milliseconds, first, last
 FROM seed.periods CROSS JOIN copies CROSS JOIN seed.hours AS one USING (hour);
@@ -63,8 +63,13 @@ def incidents(history, count, folder):
         first, server = START + rng.uniform(0, HOURS * 3600), str(ip_address((100 << 24) + number))
         yield replace(
             one,
-            **{"id": rng.bytes(8).hex(), "src": host, "subject": f"from {host}", "dst": server, "name": name},
-            **{"first_ts": first, "last_ts": rng.uniform(first, START + HOURS * 3600)},
+            id=rng.bytes(8).hex(),
+            src=host,
+            subject=f"from {host}",
+            dst=server,
+            name=name,
+            first_ts=first,
+            last_ts=rng.uniform(first, START + HOURS * 3600),
             score=round(rng.uniform(0, 0.5) + one.status / 2, 3),
             peers=(replace(one.peers[0], dst=server, name=name),),
         )

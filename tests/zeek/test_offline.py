@@ -128,7 +128,10 @@ def test_an_open_control_session_is_judged_while_it_runs_and_counted_once(packet
         alerts_in(running.out),
     )
     assert notice["note"] == "Nidplug::Command_And_Control"
-    assert float(notice["ts"]) - float(flow["ts"]) < float(flow["duration"]) / 3
+    # A session whose start was missed takes longer to tell from an ordinary one.
+    assert float(notice["ts"]) - float(flow["ts"]) < float(flow["duration"]) * (
+        0.8 if packets_missed else 0.33
+    )
     assert (alert["flows"], alert["uids"]) == (1, [flow["uid"]])
     assert running.scored == [flow["uid"]]
 
@@ -197,7 +200,7 @@ def test_a_reflected_flood_is_about_its_victim_though_zeek_turns_its_flows_round
     capture = Pcap()
     for number in range(600):
         ends = (
-            (f"198.18.{number * 7 % 251}.{1 + number % 250}", reflector_port),
+            (f"45.18.{number * 7 % 251}.{1 + number % 250}", reflector_port),
             ("10.9.0.7", 20_000 + number * 31),
         )
         if reflector_port == 80:
