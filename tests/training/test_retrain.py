@@ -217,7 +217,11 @@ def test_ordinary_traffic_teaches_only_the_alerts_that_are_marked_false(tmp_path
     for alert in before.values():
         fate = "marked false" if alert in (agent, lookups) else "as labelled" if alert is scan else "left out"
         assert re.search(f"{alert['id']} .* {fate}", said)
-    assert Model.load(model).training["logs"][0]["classes"] == {"Benign": 1648 + 600, "Scan": 300}
+    taught = Model.load(model).training["logs"][0]["classes"]
+    assert (
+        80 < taught.pop("Command_And_Control") <= 90
+    )  # the other beacon, which must not be lost with the false one
+    assert taught == {"Benign": 1648 + 600, "Scan": 300}
     assert "Scan" in Model.load(model).vetted
     for text in said, (model / "report.html").read_text():
         assert all(words in text for words in ("1 gone, 5 kept, 0 new", "from a rule", "beacons, 2 to 30 s"))

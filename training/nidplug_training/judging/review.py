@@ -93,11 +93,17 @@ class Review:
     @property
     def capture(self) -> Capture:
         """As it is taught."""
-        labels = self.logs.capture.labels
+        labels, classes = self.logs.capture.labels, list(self.logs.capture.classes)
         is_assumed = (labels == UNLABELLED) & ~self.withheld & self.logs.is_ordinary
-        return replace(
-            self.logs.capture, labels=np.where(is_assumed | self.corrected, 0, labels).astype(np.int16)
-        )
+        labels = np.where(is_assumed | self.corrected, 0, labels).astype(np.int16)
+        # Or unlearning a false alert would take the true ones of its class with it.
+        at_risk = {raised.alert.label for raised in self.scored.raised if raised.alert.id in self.false_ids}
+        for raised in self.standing:
+            rows = raised.rows[(self.withheld & self.scored.flagged)[raised.rows]]
+            if raised.alert.label in at_risk and len(rows):
+                classes += [] if raised.alert.label in classes else [raised.alert.label]
+                labels[rows] = classes.index(raised.alert.label)
+        return replace(self.logs.capture, labels=labels, classes=tuple(classes))
 
     @property
     def standing(self) -> list[Raised]:
