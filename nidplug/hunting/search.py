@@ -33,8 +33,6 @@ class Filter:
     """Its destination was first seen then or later."""
     allowlist: tuple[Rule, ...] = ()
     """What it covers is left out, even from before an entry was made."""
-    left_out: frozenset[str] = frozenset()
-    """Ids."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +71,7 @@ def clues(history: History, wanted: Filter) -> list[Clue]:
     kept = [
         clue
         for clue in found.values()
-        if clue.host in hosts
-        and clue.id not in wanted.left_out
-        and (not kinds or plain_label(clue.label) in kinds or clue.behaviour in kinds)
+        if clue.host in hosts and (not kinds or plain_label(clue.label) in kinds or clue.behaviour in kinds)
     ]
     if not wanted.allowlist:
         return kept
