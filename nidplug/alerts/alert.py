@@ -106,6 +106,11 @@ class Alert:
     """The time, gap and size of the beats just before its judge first spoke."""
     examples: tuple[str, ...] = field(default=(), metadata=_INTERNAL)
     """A few of the names that it looked up."""
+    callers: tuple[tuple[str, int], ...] = field(default=(), metadata=_INTERNAL)
+    """Where it has several sources: the first few, with their flows."""
+    peer_starts: tuple[float, ...] = field(default=(), metadata=_INTERNAL)
+    """When each of the `peers` had its first flow."""
+    segment: int = field(default=0, metadata=_INTERNAL)
 
     @property
     def host(self) -> str:

@@ -207,6 +207,8 @@ def _count(
             _note_rhythm(peer, arena, flow["ts"], entry["size"], most_starts)
         if not entry["is_earlier"]:
             trace.note(incident, peer, arena, flow, entry["size"])
+        if incident["role"] != FROM:
+            trace.note_caller(incident, arena, flow, entry["flows"])
         lists.add_distinct(arena, incident["sources"], entry["source"])
         lists.add_distinct(arena, incident["hosts"], entry["host"])
         lists.add_distinct(arena, incident["ports"], entry["port"])

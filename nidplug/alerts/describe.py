@@ -16,6 +16,7 @@ from nidplug.alerts.finding import Kind
 from nidplug.alerts.ledger import Ledger
 from nidplug.alerts.policy import FROM, ROLES
 from nidplug.alerts.reasons import reasons
+from nidplug.alerts.trace import callers_of
 from nidplug.base import lists
 from nidplug.base.addresses import from_pair
 from nidplug.flows import PROTOCOLS, TCP, UDP
@@ -127,5 +128,8 @@ def describe(
             :_MOST_BEATS
         ],
         examples=tuple(exhibit for exhibit in exhibits if isinstance(exhibit, str)),
+        callers=callers_of(lists.words_of(ledger.arena, incident.callers)) if seen["sources"] > 1 else (),
+        peer_starts=tuple(peer.first_ts for peer in busiest),
+        segment=incident.segment,
         **flags,
     )

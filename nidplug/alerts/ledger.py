@@ -18,7 +18,8 @@ _TOTALS = [
     ("longest", "f4"),
 ]
 # `open` has the connections that aren't over: a digest of each uid, and its bytes so far.
-_INCIDENT_LISTS = ("uids", "sources", "hosts", "ports", "open", "trace")
+# `callers` has the first sources of one that is about its target: each address in two words, and its flows.
+_INCIDENT_LISTS = ("uids", "sources", "hosts", "ports", "open", "trace", "callers")
 _PEER_LISTS = ("name", "gaps", "sizes", "starts")
 INCIDENT = np.dtype(
     [
@@ -96,7 +97,9 @@ def peer_words(peer: Record) -> int:
 def close(incident: Record, peers: Records, arena: Arena, use: Record) -> None:
     """It can still be read, until the ledger is packed."""
     words = incident["uids"][ROOM] + incident["sources"][ROOM] + incident["hosts"][ROOM]
-    words += incident["ports"][ROOM] + incident["open"][ROOM] + incident["trace"][ROOM]
+    words += (
+        incident["ports"][ROOM] + incident["open"][ROOM] + incident["trace"][ROOM] + incident["callers"][ROOM]
+    )
     at = incident["first_peer"]
     while at >= 0:
         words += peer_words(peers[at])

@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nidplug.base import lists
+from nidplug.base.addresses import from_pair
 from nidplug.base.jit import kernel
 from nidplug.base.lists import START, USED, Arena
 from nidplug.flows import Record
 
 MOST_POINTS = 64
+_MOST_CALLERS, _MOST_FLOODERS = 32, 8
 _STEPS = 2000  # of the 16 bits, for each factor of e
 
 
@@ -49,6 +52,24 @@ def note(incident: Record, peer: Record, arena: Arena, flow: Record, size: float
         first, second = np.int64(flow["dst_port"]).item(), np.int64(flow["dst"][1] & np.uint64(0xFFFF)).item()
     word = lists.as_bits(flow["ts"] - incident["ts"]) << 32 | first << 16 | second
     lists.insert(arena, span, span[START] + span[USED], word)
+
+
+@kernel
+def note_caller(incident: Record, arena: Arena, flow: Record, flows: int) -> None:
+    span, high, low = incident["callers"], np.int64(flow["src"][0]).item(), np.int64(flow["src"][1]).item()
+    for at in range(span[START], span[START] + span[USED], 3):
+        if arena[at + 1] == low and arena[at] == high:
+            arena[at + 2] += flows
+            return
+    if span[USED] < 3 * (_MOST_FLOODERS if incident["spreads"] else _MOST_CALLERS):
+        for word in (high, low, np.int64(flows).item()):
+            lists.insert(arena, span, span[START] + span[USED], word)
+
+
+def callers_of(words: NDArray[np.int64]) -> tuple[tuple[str, int], ...]:
+    """Busiest first."""
+    found = ((str(from_pair(row[:2])), int(row[2])) for row in words.view(np.uint64).reshape(-1, 3))
+    return tuple(sorted(found, key=lambda caller: -caller[1]))
 
 
 def points_of(words: Iterable[int], start: float, spreads: bool) -> list[Point]:

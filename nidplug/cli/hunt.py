@@ -42,9 +42,11 @@ def _write_csv(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> Non
     sys.stdout.buffer.writelines([",".join(columns).encode() + b"\n", csv_rows(table)])
 
 
-def _write_tables(history: History, found: list[Clue], limit: int, only_hosts: bool) -> None:
+def _write_tables(
+    history: History, found: list[Clue], limit: int, only_hosts: bool, is_filtered: bool
+) -> None:
     if not found:
-        print("No alerts and no leads.")
+        print("No alert or lead passes these filters." if is_filtered else "No alerts and no leads.")
         return
     hosts = rank_hosts(found)
     if only_hosts:
@@ -68,7 +70,9 @@ def _write_tables(history: History, found: list[Clue], limit: int, only_hosts: b
 )
 @click.option("--until", metavar="TIME", help="Likewise.")
 @click.option("--new-since", metavar="TIME", help="Only destinations that were first seen then or later.")
-@click.option("--host", "hosts", multiple=True, metavar="CIDR", help="Only about this address or network.")
+@click.option(
+    "--host", "hosts", multiple=True, metavar="CIDR", help="Only with this address or network at an end."
+)
 @click.option("--class", "kinds", multiple=True, metavar="NAME", help="Only this class or behaviour.")
 @click.option("--marked", is_flag=True, help="Also those that are marked false.")
 @click.option("--hosts", "only_hosts", is_flag=True, help="Rank the hosts instead.")
@@ -109,7 +113,7 @@ def command(
             shown = found[:limit]
             report_hunted(report, search.rows(history, shown), len(found) - len(shown), settings, inputs)
         if not (as_json or as_csv):
-            _write_tables(history, found, limit or _TABLE_ROWS, only_hosts)
+            _write_tables(history, found, limit or _TABLE_ROWS, only_hosts, question != Question())
             return
         records = (
             map(asdict, rank_hosts(found)[:limit])

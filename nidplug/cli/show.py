@@ -1,5 +1,6 @@
 """`nidplug show`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ from nidplug.cli.hunting import SETTINGS, opened
 from nidplug.cli.options import PATH, with_settings
 from nidplug.errors import InputError
 from nidplug.history.incidents import ids_like
-from nidplug.history.queries import usual_form
+from nidplug.history.queries import History, usual_form
 from nidplug.hunting.marks import read_marks, remarks
 from nidplug.hunting.search import incident_of, is_id
 from nidplug.names.table import Names, read_known
@@ -36,7 +37,12 @@ def command(settings: Settings, what: str, inputs: tuple[Path, ...], to: str | N
         dossier, what = Dossier(history, names, allowlist_of(settings), marks), usual_form(what)
         if is_id(what) and (ids_like(history, what, 1) or not history.destination(what)):
             incident = incident_of(history, what)
-            text = dossier.conversation(incident.host, usual_form(to)) if to else dossier.incident(incident)
+            dossier = replace(dossier, history=History(history.path.parent, incident.sensor))
+            text = (
+                dossier.conversation(incident.src or incident.host, usual_form(to))
+                if to
+                else dossier.incident(incident)
+            )
         else:
             text = dossier.conversation(what, usual_form(to)) if to else dossier.place(what)
         print(*text, sep="\n")

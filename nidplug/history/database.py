@@ -22,6 +22,11 @@ class Damaged(sqlite3.DatabaseError):
     """It is a database, but not a whole history."""
 
 
+def storable(text: str) -> str:
+    """A path, and so a sensor's name, may not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def is_damage(error: Exception) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return isinstance(error, Damaged) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

@@ -7,24 +7,18 @@ from typing import Any
 from nidplug.alerts.alert import ALERT, LEAD, Alert
 from nidplug.history.queries import History
 
-_FIRST_SEEN = """min(first_ts, coalesce(
-    (SELECT first_seen FROM destinations WHERE destinations.name = coalesce(incidents.name, dst)), first_ts
-))"""
-
-
-def all_incidents(history: History) -> list[Alert]:
-    """The latest state of each, oldest first."""
-    return [
-        Alert.restored(text)
-        for (text,) in history.rows("SELECT alert FROM incidents ORDER BY first_ts, id, status")
-    ]
+_HAS_NEW_PEER = """EXISTS (
+    SELECT 1 FROM peers LEFT JOIN destinations ON destinations.name = coalesce(peers.name, peers.dst)
+    WHERE peers.id = incidents.id AND peers.status = incidents.status
+    AND peers.first_ts >= :new_since AND coalesce(first_seen, peers.first_ts) >= :new_since - 1
+)"""  # the history keeps whole seconds
 
 
 def ranked(history: History, since: float, until: float, new_since: float | None) -> list[tuple[Any, ...]]:
     """The host, sensor, label, behaviour, score, whether it alerted, and id of each that wasn't allowlisted."""
     query = f"""SELECT host, sensor, label, behaviour, score, status = {ALERT}, id FROM incidents INDEXED BY by_rank
     WHERE status >= {LEAD} AND last_ts >= :since AND first_ts <= :until
-    {"" if new_since is None else f"AND {_FIRST_SEEN} >= :new_since"} ORDER BY score DESC"""
+    {"" if new_since is None else f"AND {_HAS_NEW_PEER}"} ORDER BY score DESC"""
     return history.rows(query, {"since": since, "until": until, "new_since": new_since})
 
 
@@ -49,6 +43,16 @@ def ids_about(history: History, what: str) -> list[str]:
     query = """SELECT id FROM incidents WHERE host = :what OR src = :what
     OR id IN (SELECT id FROM peers WHERE dst = :what OR name = :what) GROUP BY id ORDER BY max(score) DESC, id"""
     return [one for (one,) in history.rows(query, {"what": what})]
+
+
+def ends_of(history: History) -> list[tuple[Any, ...]]:
+    """Each address or network at either end of an incident, with its id."""
+    return history.rows(
+        """SELECT host, id FROM incidents UNION ALL SELECT src, id FROM incidents WHERE src != host
+        UNION ALL SELECT dst, id FROM peers WHERE dst IS NOT NULL
+        UNION ALL SELECT json_extract(value, '$[0]'), incidents.id FROM incidents, json_each(alert, '$.callers')
+        WHERE src IS NULL"""
+    )
 
 
 def labels(history: History) -> list[str]:

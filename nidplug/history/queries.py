@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -10,12 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from nidplug.errors import InputError
-from nidplug.history.database import NAME, format_of
+from nidplug.history.database import NAME, format_of, storable
 from nidplug.history.rollup import HOUR
 
 Row = dict[str, Any]
 
-_HOST_IS = "host IN (SELECT id FROM hosts WHERE address = :host)"
+_HOST_IS = """host IN (
+    SELECT hosts.id FROM hosts JOIN sensors ON sensors.id = sensor
+    WHERE address = :host AND (:sensor IS NULL OR :sensor = trim(sensors.name || ' ' || segment))
+)"""
 _DESTINATION_IS = """destination IN (
     SELECT id FROM destinations WHERE name = :to UNION SELECT destination FROM addresses WHERE address = :to
 )"""
@@ -37,7 +41,7 @@ def usual_form(text: str) -> str:
     """Of an address or a name."""
     with suppress(ValueError):
         return str(ip_address(text))
-    return text.lower().rstrip(".")
+    return storable(text).lower().rstrip(".")
 
 
 class History:
@@ -46,8 +50,9 @@ class History:
     `to` is a name, or an address, which stands also for the names that were reached there.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder.absolute() / NAME
+    def __init__(self, folder: Path, sensor: str | None = None) -> None:
+        """With a `sensor`, as alerts name it, a host is only that sensor's."""
+        self.path, self._sensor = folder.absolute() / NAME, sensor and storable(sensor)
         with self._opened():
             pass
 
@@ -56,7 +61,10 @@ class History:
         """For one question, so that no reader holds up the emptying of the writer's log."""
         try:
             self.path.stat()
-            with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as database:
+            # SQLite would want to make its log beside a copy that has none.
+            is_copy = not (os.access(self.path.parent, os.W_OK) or Path(f"{self.path}-wal").exists())
+            address = f"{self.path.as_uri()}?mode=ro&immutable={is_copy:d}"
+            with closing(sqlite3.connect(address, uri=True)) as database:
                 if not format_of(database, self.path):
                     raise FileNotFoundError
                 database.row_factory = sqlite3.Row
@@ -100,7 +108,7 @@ class History:
     def _of_host(self, query: str, host: str, to: str | None, since: float, until: float) -> list[Row]:
         where = f"{_EACH_HOUR} AND {_HOST_IS}" + ("" if to is None else f" AND {_DESTINATION_IS}")
         values = {"host": usual_form(host), "to": to and usual_form(to), "since": since, "until": until}
-        return self.select(query.format(where=where), values)
+        return self.select(query.format(where=where), values | {"sensor": self._sensor})
 
     def conversations(
         self, host: str, to: str | None = None, since: float = 0, until: float = math.inf, most: int = -1

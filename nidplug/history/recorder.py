@@ -14,8 +14,9 @@ import numpy as np
 
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.flows import Flows, Records
+from nidplug.history.database import storable
 from nidplug.history.rollup import HOUR, ROW, Facts, Rollup
-from nidplug.history.writing import add_rows, storable, take_back
+from nidplug.history.writing import add_rows, take_back
 
 log = logging.getLogger(__name__)
 

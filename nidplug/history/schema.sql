@@ -111,7 +111,8 @@ CREATE TABLE peers (
     dst TEXT,
     name TEXT,
     port INTEGER,
-    proto TEXT
+    proto TEXT,
+    first_ts REAL
 );
 CREATE INDEX by_incident ON peers (id, status);
 CREATE INDEX by_dst ON peers (dst);

@@ -3,6 +3,7 @@
 import socket
 import sqlite3
 from collections.abc import Collection, Mapping
+from itertools import chain, repeat
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -13,6 +14,7 @@ from nidplug.alerts.alert import ALERT, LEAD, Alert
 from nidplug.base.addresses import IPV4_PREFIX, from_pair
 from nidplug.base.slots import digest
 from nidplug.flows import Records
+from nidplug.history.database import storable
 from nidplug.history.rollup import HOST, HOUR
 
 SOURCES = ("", "outside", "others")
@@ -74,11 +76,6 @@ DELETE FROM incidents AS lead WHERE host = ? AND status = {LEAD} AND EXISTS (
     AND sure.label = lead.label AND +sure.last_ts >= lead.first_ts AND sure.first_ts <= lead.last_ts
     AND NOT EXISTS ({_PEERS.format("lead")} EXCEPT {_PEERS.format("sure")})
 )"""
-
-
-def storable(text: str) -> str:
-    """A path, and so a sensor's name, may not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _addresses(pairs: NDArray[np.uint64]) -> NDArray[np.object_]:
@@ -158,7 +155,11 @@ def add_incidents(database: sqlite3.Connection, states: Collection[Alert]) -> No
         ),
     )
     database.executemany(
-        "INSERT INTO peers VALUES (?, ?, ?, ?, ?, ?)",
-        ((one.id, one.status, *target) for one in states for target in one.targets),
+        "INSERT INTO peers VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (
+            (one.id, one.status, *target, start)
+            for one in states
+            for target, start in zip(one.targets, chain(one.peer_starts, repeat(one.first_ts)), strict=False)
+        ),
     )
     database.executemany(_DROP_LEADS, {(one.host,) for one in states})

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 from nidplug.alerts.alert import Alert
+from nidplug.alerts.narrowest import is_relayed
 
 _MOST_PEERS = 8
 _PLAIN_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]*")
@@ -20,12 +21,22 @@ def _either(parts: list[str], word: str) -> str:
 
 def filters_of(incident: Alert) -> dict[str, str]:
     """For zeek-cut, Kibana and Splunk."""
-    log = "dns" if incident.is_of_lookups else "http" if incident.behaviour == "web_scan" else "conn"
+    is_proxied = not incident.is_of_lookups and is_relayed(
+        incident.label, incident.dst or "::", incident.name
+    )
+    log = (
+        "dns"
+        if incident.is_of_lookups
+        else "http"
+        if is_proxied or incident.behaviour == "web_scan"
+        else "conn"
+    )
     servers = list(dict.fromkeys(peer.dst for peer in incident.peers))
     servers = servers if incident.dst and len(servers) <= _MOST_PEERS else []
     ports = {peer.dst_port for peer in incident.peers}
     port = incident.dst_port if len(ports) == 1 else None
-    is_domain = log == "dns" and incident.behaviour != "generated_names"
+    is_domain = (is_proxied or log == "dns") and incident.behaviour != "generated_names"
+    is_domain &= len({peer.name for peer in incident.peers}) == 1
     domain = incident.name if is_domain and _PLAIN_NAME.fullmatch(incident.name or "") else None
     is_failing = incident.behaviour == "generated_names"
     network = incident.host if "/" in incident.host else None
@@ -46,11 +57,16 @@ def filters_of(incident: Alert) -> dict[str, str]:
         'destination.ip: "{}"',
         "destination.port: {}",
         "or",
-        "dns.question.name: *{}",
+        "url.domain: {}*" if is_proxied else "dns.question.name: *{}",
         "dns.response_code: NXDOMAIN",
     )
     splunk = terms(
-        'id.orig_h="{}"', 'id.resp_h="{}"', "id.resp_p={}", "OR", 'query="*{}"', 'rcode_name="NXDOMAIN"'
+        'id.orig_h="{}"',
+        'id.resp_h="{}"',
+        "id.resp_p={}",
+        "OR",
+        '"{}"' if is_proxied else 'query="*{}"',
+        'rcode_name="NXDOMAIN"',
     )
     if network:
         prefix = re.sub(r"(0\.0|:)/.*", "", network)

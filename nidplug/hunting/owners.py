@@ -78,6 +78,7 @@ class Owners:
             for some, index in events if alert.is_of_lookups else ():
                 coverage.note_events(some[index.during(alert)])
             rows = of_flows.during(alert)
+            rows = rows[flows.records["segment"][rows] == alert.segment]
             rows = rows[coverage.rows(flows.take(rows))]
             if self.allowlist:
                 rows = rows[~self._are_allowed(flows.take(rows), alert)]

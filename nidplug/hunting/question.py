@@ -64,10 +64,10 @@ class Question:
             if plain_label(kind) not in known:
                 raise InputError(f"--class: {kind!r} is none of {', '.join(sorted(known))}")
         return Filter(
-            _time(self.since, "--since", history) if self.since else Filter.since,
-            _time(self.until, "--until", history, is_end=True) if self.until else Filter.until,
+            _time(self.since, "--since", history) if self.since is not None else Filter.since,
+            _time(self.until, "--until", history, is_end=True) if self.until is not None else Filter.until,
             self.hosts,
             self.kinds,
-            _time(self.new_since, "--new-since", history) if self.new_since else None,
+            _time(self.new_since, "--new-since", history) if self.new_since is not None else None,
             allowlist,
         )

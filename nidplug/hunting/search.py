@@ -5,15 +5,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
-from typing import Any
+from typing import Any, NamedTuple
 
-from nidplug.alerts.alert import ALERT, Alert
+from nidplug.alerts.alert import ALERT, Alert, Peer
 from nidplug.alerts.allowlist import plain_label
+from nidplug.alerts.classes import class_named
 from nidplug.alerts.covering import covered_ids
 from nidplug.alerts.rules import Rule
 from nidplug.base.addresses import Network
 from nidplug.errors import InputError
-from nidplug.history.incidents import by_ids, ids_like, ranked, reaches_of
+from nidplug.history.incidents import by_ids, ends_of, ids_like, ranked, reaches_of
 from nidplug.history.queries import History
 from nidplug.hunting.ranking import Clue
 
@@ -26,13 +27,19 @@ class Filter:
     since: float = 0
     until: float = math.inf
     hosts: tuple[Network, ...] = ()
-    """Whom an incident is about."""
+    """At either end."""
     kinds: tuple[str, ...] = ()
     """Classes or behaviours."""
     new_since: float | None = None
-    """Its destination was first seen then or later."""
+    """One of its destinations was first seen then or later."""
     allowlist: tuple[Rule, ...] = ()
     """What it covers is left out, even from before an entry was made."""
+
+
+class Other(NamedTuple):
+    peer: Peer
+    first_seen: float
+    sharing_hosts: int | None
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,8 @@ class Row:
     incident: Alert
     first_seen: float
     sharing_hosts: int | None
+    others: tuple[Other, ...] = ()
+    """Its other control servers or upload targets, newest first."""
 
     def to_json(self) -> dict[str, Any]:
         incident = self.incident
@@ -65,14 +74,17 @@ def clues(history: History, wanted: Filter) -> list[Clue]:
     found: dict[str, Clue] = {}
     for clue in map(Clue._make, ranked(history, wanted.since, wanted.until, wanted.new_since)):
         found.setdefault(clue.id, clue)  # an alert may have its earlier lead's id
-    kinds, hosts = set(map(plain_label, wanted.kinds)), {clue.host for clue in found.values()}
-    if wanted.hosts:
-        hosts = {host for host in hosts if _is_within(host, wanted.hosts)}
+    kinds = set(map(plain_label, wanted.kinds))
     kept = [
         clue
         for clue in found.values()
-        if clue.host in hosts and (not kinds or plain_label(clue.label) in kinds or clue.behaviour in kinds)
+        if not kinds or plain_label(clue.label) in kinds or clue.behaviour in kinds
     ]
+    if wanted.hosts:
+        ends = ends_of(history)
+        inside = {end for end in {end for end, _ in ends} if _is_within(end, wanted.hosts)}
+        ids = {one for end, one in ends if end in inside}
+        kept = [clue for clue in kept if clue.id in ids]
     if not wanted.allowlist:
         return kept
     silenced = covered(history, wanted.allowlist)
@@ -90,12 +102,24 @@ def row_of(history: History, incident: Alert) -> Row:
 
 def _rows(history: History, incidents: Sequence[Alert]) -> Iterator[Row]:
     # A tunnel's domain is in no conversation, and its resolver says nothing.
-    places = {one.id: one.name or one.dst for one in incidents}
-    known = history.destinations({place for place in places.values() if place})
-    for incident in incidents:
-        first_seen, hosts = known.get(places[incident.id] or "", (incident.first_ts, 0))
-        hosts = max(hosts, int(incident.evidence.get("sharing_hosts", 0)))
-        yield Row(incident, min(first_seen, incident.first_ts), hosts or None)
+    lasting: list[Alert | Peer] = [
+        peer for one in incidents if class_named(one.label).lasts for peer in one.peers[1:]
+    ]
+    known = history.destinations({place for one in [*incidents, *lasting] if (place := one.name or one.dst)})
+
+    def seen(place: str | None, start: float) -> tuple[float, int]:
+        first_seen, hosts = known.get(place or "", (start, 0))
+        return min(first_seen, start), hosts
+
+    for one in incidents:
+        others = []
+        if class_named(one.label).lasts:
+            for peer, start in zip(one.peers[1:], one.peer_starts[1:], strict=False):
+                first_seen, hosts = seen(peer.name or peer.dst, start)
+                others.append(Other(peer, first_seen, hosts or None))
+        first_seen, hosts = seen(one.name or one.dst, one.peer_starts[0] if others else one.first_ts)
+        hosts = max(hosts, int(one.evidence.get("sharing_hosts", 0)))
+        yield Row(one, first_seen, hosts or None, tuple(sorted(others, key=lambda other: -other.first_seen)))
 
 
 def rows(history: History, chosen: Sequence[Clue]) -> Iterator[Row]:
@@ -123,7 +147,10 @@ def incident_of(history: History, prefix: str) -> Alert:
     """The one whose id starts so. Of an alert and its earlier lead, the alert."""
     ids = ids_like(history, prefix.lower(), _MOST_NAMED + 1) if is_id(prefix) else []
     if not ids:
-        raise InputError(f"no alert or lead has an id that starts with {prefix!r}: `nidplug hunt` lists them")
+        raise InputError(
+            f"no alert or lead has an id that starts with {prefix!r}: `nidplug hunt` lists them. "
+            "A running service stores a new one within ten seconds"
+        )
     if len(ids) > 1:
         more = " and more" if len(ids) > _MOST_NAMED else ""
         raise InputError(f"{prefix!r} is the start of several ids: {', '.join(ids[:_MOST_NAMED])}{more}")

@@ -1,7 +1,7 @@
 """What the tables say of a name or an address, for a person."""
 
 from collections.abc import Iterator
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 from nidplug.base.addresses import to_pair
 from nidplug.base.padded import padded
@@ -26,7 +26,7 @@ _RANGES = {
 def standing_words(names: table.Names, place: str, address: str | None = None) -> Iterator[str]:
     """`place` is an address, or a name that may have been reached at `address`."""
     try:
-        parsed = ip_address(place)
+        parsed = ip_network(place).network_address
     except ValueError:
         [name] = names.describe(padded([place], NAME_BYTES))
         yield _STANDINGS.get(int(name["standing"]), "a name")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from nidplug.alerts.alert import ALERT, ALLOWED, Alert, endpoint
 from nidplug.alerts.classes import class_named
-from nidplug.alerts.covering import covering
+from nidplug.alerts.covering import covering, matches, reaches_of_incident
 from nidplug.alerts.doubts import words_of
 from nidplug.alerts.reasons import span, volume
 from nidplug.alerts.rules import Rule
@@ -17,6 +17,7 @@ from nidplug.flows import PROTOCOLS
 from nidplug.history.incidents import by_ids, ids_about
 from nidplug.history.queries import History, Row
 from nidplug.hunting.filters import filters_of
+from nidplug.hunting.search import Row as Hunted
 from nidplug.hunting.search import row_of
 from nidplug.names.table import Names
 from nidplug.names.words import standing_words
@@ -62,6 +63,18 @@ def _plots(incident: Alert) -> Lines:
         yield from _section("Gaps between its flows", sketch.scatter(gaps, brief_time))
     if len(sizes := [(point.ts, point.size) for point in points if point.size]) > 2:
         yield from _section("Bytes in each", sketch.scatter(sizes, brief_count))
+
+
+def _may_hold(sweep: Alert, host: str, conversations: Sequence[Row]) -> bool:
+    """Whether these may be among the targets that it doesn't list. With none, they may have been folded."""
+    unlisted = sweep.targets[-1]
+    fits = (
+        unlisted.port in (None, row["port"])
+        and row["first_seen"] <= sweep.last_ts
+        and row["last_seen"] >= sweep.first_ts - 1
+        for row in conversations
+    )
+    return sweep.src == host and unlisted.dst is None and (any(fits) or not conversations)
 
 
 @dataclass(frozen=True)
@@ -120,21 +133,27 @@ class Dossier:
             days = counted(len({hour["start"] // 86400 for hour in hours}), "day")
             yield from _section(f"When this host went there: on {days}", sketch.strip(flows, *whole, "flows"))
 
-    def _talkers(self, title: str, place: str, but: str | None = None) -> Lines:
+    def _talkers(
+        self, title: str, place: str, but: str | None = None, its_sensor: str | None = None
+    ) -> Lines:
         talkers = self.history.talkers(place, _MOST_ROWS + 1)
+        sensors = [f"{row['sensor']} {row['segment']}".strip() for row in talkers]
         rows = [
             (
                 row["src"],
+                sensor if len({*sensors, its_sensor or sensor}) > 1 else "",
                 "" if row["name"] == place else row["name"] or "several",
                 _service(row),
                 utc(row["first_seen"])[:16],
                 utc(row["last_seen"])[:16],
             )
-            for row in talkers
-            if row["src"] != but
+            for row, sensor in zip(talkers, sensors, strict=True)
+            if row["src"] != but or its_sensor not in (None, sensor)
         ][:_MOST_ROWS]
         table = (
-            lines(("Host", "As", "Port", "First", "Last"), rows, ("Host", "As")) if rows else ["  Nobody."]
+            lines(("Host", "Sensor", "As", "Port", "First", "Last"), rows, ("Host", "Sensor", "As"))
+            if rows
+            else ["  Nobody."]
         )
         return _section(title, table, talkers[0]["of"] - (but is not None)) if talkers else iter(())
 
@@ -143,13 +162,42 @@ class Dossier:
             for text in list(dict.fromkeys(filter(None, (row[key] for row in conversations))))[:3]:
                 yield from _wrapped(f"{title}: {text}")
 
+    def _ends(self, row: Hunted) -> Lines:
+        one = row.incident
+        callers = [(address, f"{flows:,}") for address, flows in one.callers[:_MOST_ROWS]]
+        title = f"Sources: the busiest of the first {len(one.callers)}"
+        table = lines(("Address", "Flows"), callers, right=("Flows",)) if callers else ()
+        yield from _section(title, table, int(one.evidence.get("sources", 0)))
+        firsts = {other.peer: utc(other.first_seen)[:16] for other in row.others}
+        firsts |= {one.peers[0]: utc(row.first_seen)[:16]} if firsts else {}
+        entries = matches(self.allowlist, reaches_of_incident(one)).T
+        peers = [
+            (
+                *(
+                    peer.dst,
+                    peer.name or "",
+                    str(peer.dst_port or ""),
+                    f"{peer.flows:,}",
+                    firsts.get(peer, ""),
+                ),
+                f"entry {met.argmax() + 1}" if met.any() else "",
+            )
+            for peer, met in zip(one.peers, entries, strict=False)
+        ]
+        table = lines(
+            ("Address", "Name", "Port", "Flows", "First seen", "Allowed"), peers, ("Name",), ("Flows",)
+        )
+        yield from _section("Peers", table, int(one.evidence.get("hosts", 0)), len(peers))
+
     def incident(self, incident: Alert) -> Lines:
         row, host, place = row_of(self.history, incident), incident.host, incident.name or incident.dst
         technique = f", {incident.technique}" if incident.technique else ""
         yield printable(
             f"{_STATUS.get(incident.status, 'Lead')} {incident.id}: {incident.label}, {incident.behaviour}{technique}"
         )
-        yield from _wrapped(f"{incident.src or 'many sources'} to {incident.target}", "")
+        yield from _wrapped(
+            f"{incident.src or 'many sources'} to {host if '/' in host else incident.target}", ""
+        )
         times = f"{utc(incident.first_ts)} to {utc(incident.last_ts)} UTC"
         yield f"{times}; score {incident.score:.2f}, {incident.severity}"
         yield from _wrapped(f"by {incident.model}, on {incident.sensor}", "")
@@ -161,12 +209,7 @@ class Dossier:
         yield from _section(
             "Names that it asked for", (line for name in incident.examples[:5] for line in _wrapped(name))
         )
-        peers = [
-            (peer.dst, peer.name or "", str(peer.dst_port or ""), f"{peer.flows:,}")
-            for peer in incident.peers
-        ]
-        table = lines(("Address", "Name", "Port", "Flows"), peers[:_MOST_ROWS], ("Name",), ("Flows",))
-        yield from _section("Peers", table, len(peers))
+        yield from self._ends(row)
         if place:
             own = (
                 self.history.conversations(incident.src, place, incident.first_ts, incident.last_ts + 1)
@@ -187,7 +230,7 @@ class Dossier:
             yield from _section(f"About {place}"[:WIDTH], body)
             if incident.src:
                 yield from self._course(incident.src, place)
-            yield from self._talkers("Who else talks to it", place, incident.src)
+            yield from self._talkers("Who else talks to it", place, incident.src, incident.sensor)
         yield from _section(f"Usual for {host}", self._usual(host, incident.last_ts + 1, incident.first_ts))
         own_ids = dict.fromkeys(ids_about(self.history, host))
         yield from self._incidents(
@@ -213,7 +256,10 @@ class Dossier:
         if not (conversations or known or incidents):
             similar = self.history.names_under(what, _MOST_CONVERSATIONS)
             if not similar:
-                raise InputError(f"the history knows nothing of {what!r}: give an id, an address or a name")
+                raise InputError(
+                    f"the history knows nothing of {what!r}: give an id, an address or a name. "
+                    "Most targets of a sweep are not kept, and a running service's last minute may be missing"
+                )
             yield from _wrapped(f"{what} itself was never reached; {self._standing(what, None)}", "")
             yield from _section("Names under it", (line for name in similar for line in _wrapped(name)))
             return
@@ -260,7 +306,9 @@ class Dossier:
     def conversation(self, host: str, to: str) -> Lines:
         conversations = self.history.conversations(host, to)
         of_both = set(ids_about(self.history, to))
-        incidents = by_ids(self.history, [one for one in ids_about(self.history, host) if one in of_both])
+        of_host = by_ids(self.history, ids_about(self.history, host))
+        sweeps = [one for one in of_host if one.id not in of_both and _may_hold(one, host, conversations)]
+        incidents = [one for one in of_host if one.id in of_both] + sweeps
         if not (conversations or incidents):
             raise InputError(
                 f"the history has no flow from {host!r} to {to!r}: `nidplug show {host}` lists its own"
@@ -268,10 +316,14 @@ class Dossier:
         yield from _wrapped(f"{host} to {to}: {self._standing(to, None)}", "")
         rows = [row_of(self.history, one) for one in incidents[:_MOST_ROWS]]
         notes = [line for one in incidents[:_MOST_ROWS] for line in self._status(one)]
+        notes += [
+            f"  - {one.id[:ID_LENGTH]} has more targets than it lists, and this may be one"
+            for one in sweeps[:_MOST_ROWS]
+        ]
         yield from _section(
             "Alerts and leads", [*incident_lines(rows), *notes] if rows else (), len(incidents)
         )
-        raised = {(peer.dst_port or 0) for one in incidents if one.status for peer in one.peers}
+        raised = {target.port or 0 for one in incidents if one.status for target in one.targets}
         for row in conversations[:_MOST_ROWS]:
             way = " through a proxy" if row["proxied"] else ""
             summary = (
@@ -286,6 +338,8 @@ class Dossier:
             yield from _section(
                 f"{row['name']} at {endpoint(row['dst'], None)}{way}, {_service(row)}"[-WIDTH:], body
             )
+        if len(conversations) > _MOST_ROWS:
+            yield from ("", f"... and {len(conversations) - _MOST_ROWS:,} more ports or names")
         yield from self._course(host, to)
         yield from self._talkers("Who else talks to it", to, host)
 

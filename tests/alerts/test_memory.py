@@ -56,7 +56,7 @@ def test_past_the_budget_low_severity_goes_first_and_that_is_told(tmp_path, warn
 
 
 def test_an_incident_that_is_ended_early_is_told_in_full(found):
-    rows = [item for n in range(200) for item in scan(8, src=f"10.0.1.{n}")]
+    rows = [item for n in range(200) for item in scan(8, n, src=f"10.0.1.{n}")]
     incidents = Incidents(Policy(incident_bytes=20_000), counts := Counts())
     alerts = latest(incidents.add(found(rows, "Scan")) + incidents.updates())
     assert ([alert.flows for alert in alerts], counts.evicted_unalerted) == ([8] * 200, 0)

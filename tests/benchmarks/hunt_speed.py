@@ -19,13 +19,12 @@ import numpy as np
 
 from nidplug.alerts.alert import ALERT
 from nidplug.history.database import NAME, open_for_writing, transaction
-from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from nidplug.history.writing import add_incidents
 from tests.benchmarks.history import HOURS, fill
 from tests.benchmarks.history_kills import DEMO
 from tests.benchmarks.sites import table
-from tests.support.history import START
+from tests.support.history import START, all_incidents
 from tests.support.program import cli
 
 _SEED_HOSTS, _ROWS, _NEW_SHARE = 10, 50, 0.25

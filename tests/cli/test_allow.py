@@ -15,12 +15,12 @@ from nidplug.alerts.narrowest import as_toml, narrowest
 from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import rule_of
 from nidplug.base.arrays import strings
-from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from nidplug.sensor import Sensor
 from nidplug.sources.logs.read import SAMPLE
 from nidplug_training.data.sites import read_batches
 from nidplug_training.simulation import quiet
+from tests.support.history import all_incidents
 from tests.support.logs import UNANSWERED, flows_of, lines, row, save, scan, tsv
 from tests.support.program import alerts_in, cli, engine, wait_until
 from tests.support.quiet import HOST, OTHER, browse, new_logs

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from nidplug.alerts.alert import Peer
-from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from nidplug.hunting.marks import NAME, Mark, changing_marks, read_marks
+from tests.support.history import all_incidents
 from tests.support.logs import row, save, scan, tsv
 from tests.support.program import cli, zeek_rows
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from nidplug.alerts.alert import ALERT, LEAD
 from nidplug.history.database import NAME
-from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from tests.benchmarks import history_kills
-from tests.support.history import START, Site, everything, made, total_flows
+from tests.support.history import START, Site, all_incidents, everything, made, total_flows
 from tests.support.logs import beacon, row, save, scan, tsv
 from tests.support.metrics import get, scrape
 from tests.support.program import alerts_in, cli, engine, free_ports, wait_until

@@ -13,10 +13,20 @@ from nidplug.errors import InputError, OutputError
 from nidplug.flows import BY_PROXY
 from nidplug.history import rollup, store
 from nidplug.history.database import NAME
-from nidplug.history.incidents import all_incidents, by_ids, ids_about, ids_like
+from nidplug.history.incidents import by_ids, ids_about, ids_like
 from nidplug.history.queries import History
 from nidplug.service.state import checkpoint
-from tests.support.history import INSIDE, OUTSIDE, SILENT, START, Site, everything, made, total_flows
+from tests.support.history import (
+    INSIDE,
+    OUTSIDE,
+    SILENT,
+    START,
+    Site,
+    all_incidents,
+    everything,
+    made,
+    total_flows,
+)
 from tests.support.siem import alert
 
 HOST, DAY = "10.0.0.1", 86400

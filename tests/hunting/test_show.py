@@ -1,12 +1,14 @@
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
 
+from nidplug.alerts.reasons import volume
 from nidplug.report.columns import WIDTH
 from nidplug_training.simulation import quiet
-from tests.support.logs import row, tsv
+from tests.support.logs import beacon, row, scan, tsv
 from tests.support.program import cli
 from tests.support.quiet import HOST, browse, new_logs
 from tests.support.triage import FALSE, TRUE, office
@@ -188,3 +190,51 @@ def test_the_filter_for_zeek_cut_finds_the_rows(site, host):
     )
     assert abs(len(found.stdout.splitlines()) - alert["flows"]) <= 1
     assert alert["uids"][0] in found.stdout
+
+
+def test_a_new_server_does_not_hide_behind_an_old_beacon(tmp_path):
+    logs = new_logs(50)
+    browse(logs, HOST)
+    quiet.beacon(logs, HOST, 400, 0.2, name="agent.old-vendor.example")
+    quiet.beacon(logs, HOST, 120, 0.2, name="c2.rare-box.example", start=logs.start + 40 * 3600, count=90)
+    cli("score", logs.write(tmp_path / "logs"), "--state", tmp_path / "state")
+    [alert] = hunted(tmp_path, "--new-since", "1d")
+    assert "also c2.rare-box.example 90" in " ".join(
+        cli("hunt", "--state", tmp_path / "state").stdout.split()
+    )
+    cli("allow", alert["id"], "--to", "agent.old-vendor.example", "--state", tmp_path / "state")
+    old, new = shown(tmp_path, alert["id"]).partition("\nPeers\n")[2].splitlines()[1:3]
+    assert (old.endswith("entry 1"), new.endswith("2026-01-02 16:00")) == (True, True)
+
+
+def test_either_end_finds_an_incident_and_its_many_sources_are_named(tmp_path):
+    logs = new_logs()
+    for number in range(3):
+        quiet.guessing(logs, f"45.9.8.{number + 1}", "ssh", 40 + 20 * number, 2, server=HOST)
+    cli("score", logs.write(tmp_path / "logs"), "--state", tmp_path / "state")
+    [alert] = hunted(tmp_path, "--host", HOST)
+    assert re.findall(r"45\S+", section(shown(tmp_path, alert["id"]), "Sources")) == [
+        "45.9.8.3",
+        "45.9.8.2",
+        "45.9.8.1",
+    ]
+    assert hunted(tmp_path, "--host", "45.9.8.2") == [alert]
+    assert "passes these filters" in cli("hunt", "--state", tmp_path / "state", "--host", "10.9.9.9").stdout
+
+
+def test_a_swept_host_and_another_vlan_are_told_apart(tmp_path):
+    sweep = [
+        one | {"id.resp_h": f"10.5.0.{n}", "id.resp_p": 445, "vlan": 1} for n, one in enumerate(scan(200))
+    ]
+    calls = [
+        one | {"vlan": vlan, "uid": f"{one['uid']}v{vlan}"} for vlan in (1, 2) for one in beacon(30 * vlan)
+    ]
+    (log := tmp_path / "conn.log").write_text(tsv(sorted(sweep + calls, key=lambda one: one["ts"])))
+    cli("score", log, "--state", tmp_path / "state")
+    swept = shown(tmp_path, sweep[0]["id.orig_h"], "--to", "10.5.0.50")
+    assert "this may be one" in swept
+    assert "raised no alert" not in swept
+    longer, shorter = hunted(tmp_path, "--class", "beacon")
+    assert longer["sensor"] in section(shown(tmp_path, shorter["id"]), "Who else")
+    sent = sum(one["orig_bytes"] for one in calls if one["vlan"] == 1)
+    assert f"{volume(sent)} sent" in section(shown(tmp_path, shorter["id"]), "About")

@@ -3,13 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from nidplug.alerts.alert import ALERT, LEAD
+from nidplug.alerts.alert import ALERT, LEAD, Alert
 from nidplug.alerts.policy import Policy
 from nidplug.base.addresses import IPV4_PREFIX
 from nidplug.base.padded import padded
 from nidplug.features.stream import CAPACITIES, FeatureStream
 from nidplug.flows import BY_HANDSHAKE, FLOW, NAMED, STATES, TCP, Flows
-from nidplug.history.incidents import all_incidents
 from nidplug.history.queries import History
 from nidplug.history.recorder import Recorder
 from nidplug.history.store import Store
@@ -68,6 +67,12 @@ class Site:
 
     def close(self):
         self.store.close()
+
+
+def all_incidents(history):
+    """The latest state of each, oldest first."""
+    texts = history.rows("SELECT alert FROM incidents ORDER BY first_ts, id, status")
+    return [Alert.restored(text) for (text,) in texts]
 
 
 def total_flows(folder):
