@@ -57,6 +57,21 @@ def test_systemd_accepts_the_unit_and_its_drop_in(tmp_path):
     assert "nidplug" not in done.stderr  # a mistyped key is only a warning
 
 
+def test_the_gpu_drop_in_loads_nvidia_uvm_and_makes_its_device_files_first():
+    assert {
+        "Wants=modprobe@nvidia_uvm.service",
+        "After=modprobe@nvidia_uvm.service",
+        "ExecStartPre=-+nvidia-modprobe -u -c 0",
+        "DeviceAllow=char-nvidia* rwm",
+    } <= set((PACKAGING / "gpu.conf").read_text().splitlines())
+
+
+def test_the_cuda_12_extra_brings_nothing_for_cuda_13():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert extras["gpu-cu12"] == ["nidplug[cuda-cu12]", "tensorrt-cu12>=10.12"]
+    assert "torch<2.11" in extras["cuda-cu12"]
+
+
 @pytest.mark.parametrize("as_json", [False, True])
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("way", ["nocreate", "create", "copytruncate"])

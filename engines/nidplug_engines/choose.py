@@ -3,6 +3,7 @@
 import ctypes
 import importlib
 import logging
+import re
 import signal
 import subprocess
 import sys
@@ -18,6 +19,14 @@ BUILT_IN = {"tensorrt": "TensorRtEngine", "cuda": "CudaEngine", "cpu": "CpuEngin
 ENTRY_POINTS = "nidplug.engines"
 REFUSED = 3
 _TRIAL_SECONDS = 1800  # a first TensorRT build can take minutes
+# In the words of PyTorch, CUDA and TensorRT. CUDA's error 35 is cudaErrorInsufficientDriver.
+_OLD_DRIVER = re.compile(
+    r"driver on your system is too old|driver version is insufficient|CUDA initialization failure with error:? 35\b"
+)
+
+
+class DriverTooOld(EngineError):
+    """NVIDIA's driver is older than the CUDA that the installed packages were built for."""
 
 
 def _engine_class(name: str) -> Any:
@@ -43,6 +52,11 @@ def load_here(name: str, folder: Path) -> Engine:
     return with_trees(engine, folder)
 
 
+def _last_message(text: str) -> str:
+    """The last line that is not indented, as the source that Python prints under a warning is."""
+    return next((line for line in reversed(text.splitlines()) if line[:1].strip()), "")
+
+
 def in_child(task: str, folder: Path) -> str:
     """Run a task of `trial.py`, and return its last line."""
     # -P keeps the working folder, which may be anyone's, off the import path.
@@ -53,9 +67,15 @@ def in_child(task: str, folder: Path) -> str:
         )
     except subprocess.TimeoutExpired:
         raise EngineError(f"it did not load within {_TRIAL_SECONDS} s") from None
-    said, logged = (text.strip().rpartition("\n")[2] for text in (child.stdout, child.stderr))
+    said, logged = _last_message(child.stdout), _last_message(child.stderr)
     if child.returncode == 0:
         return said
+    if has_driver() and _OLD_DRIVER.search(child.stdout + child.stderr):  # CUDA says the same of none
+        raise DriverTooOld(
+            "the NVIDIA driver is too old: CUDA 13 needs driver 580, and nidplug's [gpu-cu12] extra needs 525"
+        )
+    if errors := re.findall(r"\[TRT\] \[E\] (.+)", child.stdout + child.stderr):
+        logged = errors[0]  # the cause; what follows are its effects
     if child.returncode < 0:
         said = f"it crashed ({signal.strsignal(-child.returncode)})"
     elif child.returncode != REFUSED:

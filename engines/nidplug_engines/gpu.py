@@ -17,13 +17,17 @@ log = logging.getLogger(__name__)
 Launch = Callable[[], None]
 
 
+def require_gpu() -> None:
+    if not torch.cuda.is_available():
+        why = "finds no GPU" if torch.version.cuda else "is a build without CUDA"
+        raise EngineError(f"this PyTorch {why}")
+
+
 class Stream:
     """A CUDA stream of the engine's own. All of an engine's use of the device goes through here."""
 
     def __init__(self) -> None:
-        if not torch.cuda.is_available():
-            why = "finds no GPU" if torch.version.cuda else "is a build without CUDA"
-            raise EngineError(f"this PyTorch {why}")
+        require_gpu()
         self.device = torch.device("cuda", torch.cuda.current_device())
         self._stream = torch.cuda.Stream()
         self.handle: int = self._stream.cuda_stream

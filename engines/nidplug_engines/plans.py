@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import os
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,18 @@ PROFILES = (*BUCKETS, BUCKETS[-1])
 """The batch size of each lane. Contexts that may run at once need a profile each."""
 
 _MODULES = ("tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings")
+_RECIPE = 2  # raise it when `build` changes, so that cached plans are built again
+_TURING = (7, 5)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """What a plan is built for."""
+
+    name: str
+    capability: tuple[int, int]
+    cuda: str | None
+    """The version of the CUDA libraries in use."""
 
 
 def import_tensorrt() -> ModuleType:
@@ -38,7 +51,31 @@ def logger(trt: ModuleType) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-def build(trt: ModuleType, graph: bytes) -> bytes:
+def _rtx_target(gpu: Gpu | None) -> str | None:
+    """The compute capability to ask TensorRT-RTX for. None is its default: Ampere and later, but not Turing."""
+    if gpu is None or gpu.capability > _TURING:
+        return None
+    if gpu.capability < _TURING:
+        raise EngineError(f"TensorRT-RTX needs a Turing GPU or a later one, and the {gpu.name} is older")
+    return "SM75"
+
+
+def _configure(trt: ModuleType, config: Any, gpu: Gpu | None) -> None:
+    config.clear_flag(trt.BuilderFlag.TF32)  # it rounds what the graph keeps in FP32 to FP16's ten bits
+    if not is_rtx(trt):
+        return
+    # Otherwise a plan may allocate as it runs, which a stream capture forbids.
+    if not hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):
+        raise EngineError(f"TensorRT-RTX {trt.__version__} is too old: install 1.2 or later")
+    config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
+    if target := _rtx_target(gpu):
+        config.num_compute_capabilities = 1
+        if not config.set_compute_capability(getattr(trt.ComputeCapability, target), 0):
+            raise EngineError(f"TensorRT-RTX refused to build for {target}")
+
+
+def build(trt: ModuleType, graph: bytes, gpu: Gpu | None = None) -> bytes:
+    """A graph's plan. Only TensorRT-RTX can build one with no GPU."""
     builder = trt.Builder(logger(trt))
     # The graph's own types set the precision. TensorRT 11 always works so; 10 must be told.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
@@ -47,6 +84,7 @@ def build(trt: ModuleType, graph: bytes) -> bytes:
         errors = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
         raise EngineError(f"TensorRT can't parse the graph: {errors}")
     config = builder.create_builder_config()
+    _configure(trt, config, gpu)
     window = tuple(network.get_input(0).shape)[1:]
     for size in PROFILES:
         profile = builder.create_optimization_profile()
@@ -54,6 +92,11 @@ def build(trt: ModuleType, graph: bytes) -> bytes:
         if config.add_optimization_profile(profile) < 0:
             raise EngineError(f"TensorRT refused the profile for batches of {size}")
     plan = builder.build_serialized_network(network, config)
+    if plan is None and is_rtx(trt) and _rtx_target(gpu):
+        raise EngineError(
+            "TensorRT-RTX could not build a plan for Turing, where it has no FP32 matrix product; "
+            "use full TensorRT or the cuda engine"
+        )
     if plan is None:
         raise EngineError("TensorRT could not build a plan")
     return bytes(plan)
@@ -72,11 +115,11 @@ def _private_cache() -> Path:
     return folder
 
 
-def cached_plan(trt: ModuleType, folder: Path, gpu: str) -> Path:
+def cached_plan(trt: ModuleType, folder: Path, gpu: Gpu | None) -> Path:
     """The plan for this model, TensorRT version and GPU. It is built if the cache has no sound one."""
     graph = (folder / MIXED_GRAPH).read_bytes()
-    # An RTX plan is finished for the GPU at load time, so one serves them all.
-    made_for = (trt.__name__, trt.__version__, "" if is_rtx(trt) else gpu, PROFILES)
+    # An RTX plan is finished at load time, so it serves every GPU of its target.
+    made_for = (trt.__name__, trt.__version__, _rtx_target(gpu) if is_rtx(trt) else gpu, PROFILES, _RECIPE)
     key = hashlib.sha256(graph + repr(made_for).encode()).hexdigest()[:32]
     cache = _private_cache()
 
@@ -87,7 +130,7 @@ def cached_plan(trt: ModuleType, folder: Path, gpu: str) -> Path:
         if path == path_of(path.read_bytes()):  # a damaged plan can crash TensorRT
             return path
         path.unlink(missing_ok=True)
-    plan = build(trt, graph)
+    plan = build(trt, graph, gpu)
     with tempfile.NamedTemporaryFile(dir=cache, delete=False) as scratch:
         scratch.write(plan)
     return Path(scratch.name).replace(path_of(plan))

@@ -10,14 +10,15 @@ from nidplug_engines.engine import EngineError
 
 def _plan(folder: Path) -> Path:
     trt = plans.import_tensorrt()
-    if plans.is_rtx(trt):
-        return plans.cached_plan(trt, folder, "")
     if not has_driver():
+        if plans.is_rtx(trt):
+            return plans.cached_plan(trt, folder, None)
         raise EngineError("TensorRT builds a plan only on the GPU that will run it, and there is no driver")
-    from nidplug_engines.tensorrt import gpu_name
+    from nidplug_engines.tensorrt import current_gpu
 
-    load_here("tensorrt", folder)
-    return plans.cached_plan(trt, folder, gpu_name())
+    if not plans.is_rtx(trt):
+        load_here("tensorrt", folder)
+    return plans.cached_plan(trt, folder, current_gpu())
 
 
 def main(task: str, folder: str) -> int:

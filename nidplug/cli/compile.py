@@ -13,8 +13,13 @@ from nidplug_engines.engine import EngineError
 @click.command()
 @with_settings("model")
 def command(settings: Settings) -> None:
-    """Build a model's TensorRT plan ahead of time, and print where it is cached."""
+    """Build a model's TensorRT plan ahead of time, and print where it is cached.
+
+    Its beacon model's plan is built too, and named on standard error.
+    """
+    model = Model.load(settings.model)
     try:
-        click.echo(in_child("plan", Model.load(settings.model).folder))
+        click.echo(in_child("plan", model.folder))
+        click.echo(f"the beacon model's plan: {in_child('plan', model.beacons().folder)}", err=True)
     except EngineError as error:
         raise ModelError(f"can't build a TensorRT plan: {error}") from error

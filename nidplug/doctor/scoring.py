@@ -8,7 +8,7 @@ from nidplug.errors import NidplugError
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.settings import Settings
-from nidplug_engines.choose import has_driver, in_child
+from nidplug_engines.choose import DriverTooOld, has_driver, in_child
 from nidplug_engines.engine import EngineError
 
 _EXTRAS = {"tensorrt": "gpu", "cuda": "cuda"}
@@ -27,9 +27,12 @@ def _gpu(model: Model, engine: str) -> Iterator[Diagnosis]:
         return
     for name in [engine] if named else _EXTRAS:
         try:
-            in_child(name, model.folder)
-        except EngineError as error:
+            for folder in (model.folder, model.beacons().folder):
+                in_child(name, folder)
+        except (EngineError, NidplugError) as error:
             fix = f"pip install '.[{_EXTRAS[name]}]', and see that `nvidia-smi` works for this user"
+            if isinstance(error, DriverTooOld):
+                fix = f"update the driver, or pip install '.[{_EXTRAS[name]}-cu12]' in a new environment"
             yield Diagnosis("FAIL" if named else "warn", "GPU", f"the {name} engine can't run: {error}", fix)
         else:
             yield Diagnosis("ok", "GPU", f"the {name} engine gives the model's stored outputs")

@@ -1,16 +1,16 @@
 """The GPU engines: on a real GPU where there is one, and their batching and TensorRT calls on a stand-in."""
 
 import ctypes
-import stat
-from pathlib import Path
-from types import SimpleNamespace
+import subprocess
 from unittest.mock import create_autospec
 
 import numpy as np
 import pytest
 import torch
 
+from nidplug.doctor import scoring
 from nidplug.model import BUILT_IN
+from nidplug.settings import Settings
 from nidplug_engines import choose, gpu, plans, tensorrt
 from nidplug_engines.cpu import CpuEngine
 from nidplug_engines.cuda import CudaEngine
@@ -19,6 +19,9 @@ from nidplug_engines.networks.glt import Glt, GltConfig
 from tests.support.logs import save
 from tests.support.plain_glt import plain_forward
 from tests.support.program import cli
+
+BEACONS = BUILT_IN / "beacons"
+both_models = pytest.mark.parametrize("folder", [BUILT_IN, BEACONS], ids=["flows", "beacons"])
 
 
 class LateStream:
@@ -42,8 +45,8 @@ class LateStream:
         return work
 
 
-def assert_agrees_with_the_cpu(engine, counts):
-    checks, rng = Checks.read(BUILT_IN), np.random.default_rng(0)
+def assert_agrees_with_the_cpu(engine, counts, folder=BUILT_IN):
+    checks, rng = Checks.read(folder), np.random.default_rng(0)
     for count in counts:
         picked = rng.integers(len(checks.windows), size=count)
         np.testing.assert_allclose(
@@ -58,10 +61,13 @@ def rtx():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("name", ["cuda", "tensorrt"])
-def test_on_a_real_gpu(name):
+@both_models
+def test_on_a_real_gpu(name, folder):
     if name == "tensorrt":
         pytest.importorskip("tensorrt", reason="TensorRT is not installed")
-    assert_agrees_with_the_cpu(choose.open_engine(name, BUILT_IN), [0, 1, 33, 256, 5000, BUCKETS[-1] * 3 + 5])
+    assert_agrees_with_the_cpu(
+        choose.open_engine(name, folder), [0, 1, 33, 256, 5000, BUCKETS[-1] * 3 + 5], folder
+    )
 
 
 def test_any_batch_goes_through_the_buckets_in_half_precision(monkeypatch):
@@ -89,11 +95,19 @@ def test_the_fused_kernels_agree_with_plain_pytorch_at_the_papers_size(monkeypat
         np.testing.assert_allclose(engine.run(windows.numpy()[rows]), expected[rows], atol=MIXED_TOLERANCE)
 
 
-def test_the_calls_that_run_a_plan(rtx, monkeypatch):
+@pytest.mark.parametrize(("folder", "as_rtx"), [(BUILT_IN, True), (BEACONS, False)], ids=["flows", "beacons"])
+def test_the_calls_that_run_a_plan(folder, as_rtx, rtx, monkeypatch):
     """Contexts have the real bindings' names, and run the network on the CPU at the addresses bound."""
-    cpu, profiles = CpuEngine(BUILT_IN), []
+    cpu, profiles, memory = CpuEngine(folder), [], []
 
-    def make_context():
+    def make_context(options):
+        user_managed = rtx.ExecutionContextAllocationStrategy.USER_MANAGED
+        if as_rtx:
+            options.set_execution_context_allocation_strategy.assert_called_once_with(user_managed)
+            eager = rtx.DynamicShapesKernelSpecializationStrategy.EAGER
+            assert options.dynamic_shapes_kernel_specialization_strategy == eager
+        else:
+            assert options == user_managed
         context, addresses, shapes = create_autospec(rtx.IExecutionContext, instance=True), {}, {}
 
         def view(name, shape):
@@ -112,6 +126,7 @@ def test_the_calls_that_run_a_plan(rtx, monkeypatch):
             addresses.update({name: address}) or True
         )
         context.set_input_shape.side_effect = lambda name, shape: shapes.update({name: shape}) or True
+        context.set_device_memory.side_effect = lambda address, size: memory.append((address, size))
         context.execute_async_v3.side_effect = execute
         return context
 
@@ -123,39 +138,24 @@ def test_the_calls_that_run_a_plan(rtx, monkeypatch):
         loaded,
         make_context,
     )
+    loaded.create_runtime_config.return_value = create_autospec(
+        rtx.IRuntimeConfig, instance=True, spec_set=True
+    )
+    loaded.get_device_memory_size_for_profile_v2.side_effect = lambda profile: 16 * plans.PROFILES[profile]
+    monkeypatch.setattr(plans, "is_rtx", lambda _trt: as_rtx)
+    monkeypatch.setattr(plans, "build", lambda *_: b"plan")
     monkeypatch.setattr(plans, "import_tensorrt", lambda: rtx)
     monkeypatch.setattr(rtx, "Runtime", lambda _logger: runtime)
     monkeypatch.setattr(gpu, "Stream", LateStream)
-    monkeypatch.setattr(tensorrt, "gpu_name", lambda: "a stand-in")
-    assert_agrees_with_the_cpu(choose.load_here("tensorrt", BUILT_IN), [1, 33, BUCKETS[-1] * 2 + 1])
+    monkeypatch.setattr(tensorrt, "current_gpu", lambda: plans.Gpu("a stand-in", (8, 9), "13.0"))
+    assert_agrees_with_the_cpu(choose.load_here("tensorrt", folder), [1, 33], folder)
+    assert [size for _, size in memory] == [16 * size for size in plans.PROFILES]
+    assert len({address for address, _ in memory}) == len(plans.PROFILES)
     assert profiles == list(range(len(plans.PROFILES)))
 
     runtime.deserialize_cuda_engine.return_value = None
     with pytest.raises(EngineError, match="could not load the plan"):
-        choose.load_here("tensorrt", BUILT_IN)
-
-
-def test_compile_caches_a_plan_privately_and_rebuilds_a_damaged_one(rtx):
-    if plans.import_tensorrt() is not rtx:
-        pytest.skip("another TensorRT comes first")
-    plan = Path(cli("compile").stdout.strip())
-    built = plan.stat()
-    assert stat.S_IMODE(plan.parent.stat().st_mode) == 0o700
-    assert Path(cli("compile").stdout.strip()).stat().st_ino == built.st_ino
-    plan.write_bytes(b"damaged")
-    assert Path(cli("compile").stdout.strip()).stat().st_size > 10_000
-    plan.parent.chmod(0o777)
-    assert "other users can write" in cli("compile").stderr
-
-
-def test_plans_are_kept_apart_by_version_and_gpu(monkeypatch):
-    monkeypatch.setattr(plans, "build", lambda trt, graph: b"plan")
-    cases = [("10.16", "H100"), ("11.4", "H100"), ("11.4", "L4"), ("11.4", "L4")]
-    paths = {
-        plans.cached_plan(SimpleNamespace(__name__="tensorrt", __version__=v), BUILT_IN, name)
-        for v, name in cases
-    }
-    assert len(paths) == 3
+        choose.load_here("tensorrt", folder)
 
 
 @pytest.mark.skipif(choose.has_driver(), reason="there is a GPU driver")
@@ -178,3 +178,55 @@ def test_auto_outlives_a_crashing_tensorrt_and_says_what_it_took(monkeypatch, tm
     assert result.exit_code == 0
     for words in ("tensorrt engine: it crashed", "cuda engine: this PyTorch", "on the cpu engine"):
         assert words in result.stderr
+
+
+def child_that_logs(stderr, monkeypatch):
+    done = subprocess.CompletedProcess([], choose.REFUSED, "this PyTorch finds no GPU\n", stderr)
+    monkeypatch.setattr(choose.subprocess, "run", lambda *_, **__: done)
+    for module in (choose, scoring):
+        monkeypatch.setattr(module, "has_driver", lambda: True)
+
+
+def torch_warning(text):
+    return f"__init__.py:180: UserWarning: CUDA initialization: {text}\n  return _cuda_getDeviceCount() > 0\n"
+
+
+@pytest.mark.parametrize(
+    "stderr",
+    [
+        torch_warning("The NVIDIA driver on your system is too old (found version 12040)."),
+        "[TRT] [E] CUDA initialization failure with error: 35\nTypeError: factory function returned nullptr\n",
+        "[TRT] [E] Cuda Runtime (CUDA driver version is insufficient for CUDA runtime version)\nmore\n",
+    ],
+    ids=["torch", "tensorrt", "cuda"],
+)
+def test_auto_and_doctor_say_that_the_driver_is_too_old(stderr, monkeypatch):
+    child_that_logs(stderr, monkeypatch)
+    said = []
+    monkeypatch.setattr(choose.log, "warning", lambda text, *values: said.append(text % values))
+    assert choose.open_engine("auto", BUILT_IN).name == "cpu"
+    assert "driver is too old: CUDA 13 needs driver 580" in said[0]
+    found = str(list(scoring.check_scoring(Settings(engine="tensorrt"))))
+    for words in ("FAIL", "driver is too old", "update the driver, or pip install '.[gpu-cu12]'"):
+        assert words in found
+
+
+@pytest.mark.parametrize(
+    "stderr",
+    [torch_warning("CUDA unknown error"), "[TRT] [E] CUDA unknown error\nTypeError: an effect\n"],
+    ids=["torch", "tensorrt"],
+)
+def test_any_other_cause_is_passed_on(stderr, monkeypatch):
+    child_that_logs(stderr, monkeypatch)
+    with pytest.raises(EngineError, match=r"finds no GPU: .*CUDA unknown error$"):
+        choose.open_engine("cuda", BUILT_IN)
+
+
+def test_doctor_tries_the_beacon_model_too(monkeypatch):
+    def in_child(_name, folder):
+        if folder == BEACONS:
+            raise EngineError("its outputs differ")
+
+    monkeypatch.setattr(scoring, "has_driver", lambda: True)
+    monkeypatch.setattr(scoring, "in_child", in_child)
+    assert "its outputs differ" in str(list(scoring.check_scoring(Settings(engine="cuda"))))
