@@ -12,12 +12,30 @@ ALL_DAYS, ALL_DISK = 36500, 10**9
 JOBS: dict[str, tuple[str, ...]] = {}
 """The names of the settings, by heading."""
 _Group = TypeVar("_Group")
+DEFAULT_MEMORY = 10_000
+_FIRST_MB, _MOST_SCALE = 600, 64  # a sensor's tables, if all were full before any had grown
+
+
+def scale_for(memory: int) -> int:
+    """How many times their first size a sensor's tables may become, in so many MB."""
+    return min(1 << max((memory // _FIRST_MB).bit_length() - 1, 0), _MOST_SCALE)
+
+
+DEFAULT_SCALE = scale_for(DEFAULT_MEMORY)
 
 
 def _setting(
     default: Any, about: str, metavar: str | None = None, between: tuple[float, float | None] | None = None
 ) -> Any:
     return field(default=default, metadata={"help": about, "metavar": metavar, "between": between})
+
+
+def _cert_name() -> Any:
+    return _setting(None, "The name in its certificate. [default: the URL's host]", "NAME")
+
+
+def _cert_pin() -> Any:
+    return _setting(None, "Accept only the certificate with this fingerprint.", "SHA256")
 
 
 @dataclass_transform(frozen_default=True)
@@ -50,7 +68,7 @@ class _Site:
     sensor_name: str | None = _setting(
         None, "What alerts call the sensor. [default: this machine's name]", "NAME"
     )
-    incident_memory: int = _setting(256, "The memory for each sensor's open incidents.", "MB", (1, 8192))
+    memory: int = _setting(DEFAULT_MEMORY, "The most that each sensor's tables may grow to.", "MB", (1, None))
 
 
 @_job("Files")
@@ -75,16 +93,27 @@ class _Files:
 @_job("Destinations")
 class _Destinations:
     syslog: str | None = _setting(None, "Send the alerts to tls://, tcp:// or udp://HOST[:PORT].", "URL")
+    syslog_framing: Literal["auto", "newline", "length"] = _setting(
+        "auto", "What parts the messages; auto is newline for tcp:// and length for tls://."
+    )
+    syslog_cert_name: str | None = _cert_name()
+    syslog_cert_pin: str | None = _cert_pin()
     webhook: str | None = _setting(None, "Post the alerts here, as JSON arrays.", "URL")
     webhook_token_file: Path | None = _setting(None, "Holds the webhook's bearer token.", "FILE")
+    webhook_cert_name: str | None = _cert_name()
+    webhook_cert_pin: str | None = _cert_pin()
     splunk: str | None = _setting(None, "Send the alerts to this HTTP Event Collector.", "URL")
     splunk_token_file: Path | None = _setting(None, "Holds the collector's token.", "FILE")
     splunk_index: str | None = _setting(None, "Splunk's index. [default: the token's]", "NAME")
+    splunk_cert_name: str | None = _cert_name()
+    splunk_cert_pin: str | None = _cert_pin()
     elasticsearch: str | None = _setting(None, "Send the alerts to this cluster, as ECS.", "URL")
     elasticsearch_token_file: Path | None = _setting(
         None, "Holds an encoded API key, or USER:PASSWORD.", "FILE"
     )
     elasticsearch_index: str = _setting("logs-nidplug.alerts-default", "A data stream or an index.", "NAME")
+    elasticsearch_cert_name: str | None = _cert_name()
+    elasticsearch_cert_pin: str | None = _cert_pin()
     sink: tuple[str, ...] = _setting((), "Use a sink from another package.", "NAME[=ARGUMENT]")
     send_format: Literal["nidplug", "ecs", "ocsf"] = _setting(
         "nidplug", "The schema for syslog, the webhook and Splunk."
@@ -134,6 +163,10 @@ class _Service:
 
 @dataclass(frozen=True, repr=False)
 class Settings(_Service, _Link, _WaysIn, _Destinations, _Files, _Site, _Model):
+    def __post_init__(self) -> None:
+        if self.engine.lower() in ("auto", "tensorrt", "cuda", "cpu"):  # another package's name keeps its case
+            object.__setattr__(self, "engine", self.engine.lower())
+
     @property
     def state_folder(self) -> Path | None:
         return self.state or self.out
@@ -147,6 +180,10 @@ class Settings(_Service, _Link, _WaysIn, _Destinations, _Files, _Site, _Model):
     def servers(self) -> list[str]:
         """The names of those that are set."""
         return [name for name in SERVERS if getattr(self, name)]
+
+    def certificate_of(self, server: str) -> tuple[str | None, str | None]:
+        """The name and the fingerprint that it is to have, where they are set."""
+        return getattr(self, f"{server}_cert_name"), getattr(self, f"{server}_cert_pin")
 
     @property
     def joins_zeek(self) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
-from ipaddress import ip_network
+from ipaddress import ip_interface
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,8 @@ class Rule:
     """For a name that no pattern can spell. An empty one is met by the flows that have none."""
     behaviour: str | None = None
     comment: str = field(default="", compare=False)
+    is_own: bool = False
+    """It is in no file: it stands for nidplug's own traffic, and its comment says which."""
 
     def matches(self, records: Records, names: pa.StringArray | None = None) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = (records["ts"] >= self.start) & (records["ts"] <= self.end)
@@ -127,7 +129,7 @@ def _port_range(text: str) -> tuple[int, int]:
 def moment(value: Any, is_end: bool) -> float:
     """In UTC unless it says otherwise. A bare date means all of that day."""
     if isinstance(value, str):
-        value = date.fromisoformat(value) if len(value) == 10 else datetime.fromisoformat(value)
+        value = date.fromisoformat(value) if len(value) in (8, 10) else datetime.fromisoformat(value)
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, date):
@@ -135,8 +137,31 @@ def moment(value: Any, is_end: bool) -> float:
     return float(value)
 
 
+def _limit(value: Any, key: str) -> float:
+    """A number is a date without its dashes, or a likely count of seconds since 1970."""
+    if type(value) in (int, float) and (value == 0 or math.isinf(value) or 1e8 <= value < 1e10):
+        return float(value)
+    try:
+        return moment(value if isinstance(value, date) else str(value).strip(), is_end=key == "until")
+    except (ValueError, OverflowError):
+        raise ValueError(f"{key} is {value}, not a date like 2027-06-30 or 2027-06-30T09:00:00Z") from None
+
+
+def _network(text: str) -> Network:
+    try:
+        given = ip_interface(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not an address or a network like 192.0.2.0/24") from None
+    if int(given.ip) != int(given.network.network_address):
+        raise ValueError(
+            f"{text} has host bits set: write {given.ip} for one host, or {given.network} for "
+            f"all {given.network.num_addresses:,} addresses"
+        )
+    return given.network
+
+
 def _networks(value: _Some) -> tuple[Network, ...]:
-    return () if value is None else tuple(ip_network(text, strict=False) for text in _each(value))
+    return () if value is None else tuple(map(_network, _each(value)))
 
 
 def rule_of(keys: Mapping[str, Any]) -> Rule:
@@ -152,11 +177,11 @@ def rule_of(keys: Mapping[str, Any]) -> Rule:
         _networks(entry.host),
         () if entry.port is None else tuple(map(_port_range, _each(entry.port))),
         proto,
-        moment(entry.start, is_end=False),
-        moment(entry.until, is_end=True),
+        _limit(entry.start, "from"),
+        _limit(entry.until, "until"),
         () if entry.name is None else tuple(map(_name, _each(entry.name))),
         entry.exact_name,
-        entry.behaviour,
+        entry.behaviour and entry.behaviour.lower(),
         "" if entry.comment is None else str(entry.comment),
     )
 

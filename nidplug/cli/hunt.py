@@ -21,6 +21,7 @@ from nidplug.hunting.ranking import Clue, rank_hosts
 from nidplug.hunting.tables import HOST_COLUMNS, INCIDENT_COLUMNS
 from nidplug.report.hunt_table import host_lines, incident_lines
 from nidplug.settings import Settings
+from nidplug.sinks.remote.own_traffic import OwnTraffic
 
 log = logging.getLogger(__name__)
 
@@ -101,12 +102,14 @@ def command(
     """Rank what deserves a look, alerts and leads together.
 
     LOGS are as for `score`. Without them it reads --state, and doesn't disturb a service that is running.
+    It sends destinations nothing: they only tell it which traffic is nidplug's own.
     """
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
     question = Question(since, until, new_since, parse_hosts(hosts), kinds)
     with opened(settings, inputs) as history:
-        found = question.answer(history, allowlist_of(settings), None if marked else settings.state_folder)
+        allowlist = OwnTraffic(settings).after(allowlist_of(settings))
+        found = question.answer(history, allowlist, None if marked else settings.state_folder)
         if report:
             from nidplug.cli.reporting import report_hunted  # slow to import
 

@@ -11,14 +11,14 @@ import click
 
 from nidplug.alerts.allowlist import NAME, allowlist_paths
 from nidplug.cli import SKIPPED_INPUT
-from nidplug.cli.options import MODEL, SITE
+from nidplug.cli.options import MODEL, ROUTES, SITE
 from nidplug.errors import InputError
 from nidplug.history.queries import History
 from nidplug.settings import ALL_DAYS, ALL_DISK, Settings
 
 log = logging.getLogger(__name__)
 
-SETTINGS = ("state", "out", *SITE, "sensor_name", "incident_memory", *MODEL)
+SETTINGS = ("state", "out", *SITE, "sensor_name", "memory", *MODEL, *ROUTES)
 
 
 @contextmanager

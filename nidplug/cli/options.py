@@ -10,17 +10,19 @@ import click
 
 from nidplug.base.toml_file import read_toml, require_known
 from nidplug.cli.help import JobOption
-from nidplug.settings import JOBS, Settings
+from nidplug.settings import JOBS, SERVERS, Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 
 MODEL = JOBS["The model"]
 SITE = ("local_nets", "allowlist", "known_names")
-INCIDENTS = ("sensor_name", "incident_memory", "history_days", "history_disk")
+INCIDENTS = ("sensor_name", "memory", "history_days", "history_disk")
 INTAKES = JOBS["Ways in"]
 LINK = JOBS["The link to Zeek"]
 FILES = ("out", "state", "scores", "notice_format", "eve", "ecs", "ocsf")
 SENDING = JOBS["Destinations"]
+ROUTES = (*SERVERS, *(f"{name}_cert_name" for name in SERVERS), "proxy")
+"""Enough to know nidplug's own traffic by."""
 SERVICE = tuple(name for names in JOBS.values() for name in names)
 
 
@@ -28,7 +30,7 @@ def _option(setting: Field[Any]) -> dict[str, Any]:
     about, kinds = setting.metadata, get_args(setting.type) or (setting.type,)
     option = {"help": about["help"], "metavar": about["metavar"], "default": setting.default}
     if get_origin(setting.type) is Literal:
-        option["type"] = click.Choice(kinds)
+        option["type"] = click.Choice(kinds, case_sensitive=False)
     elif about["between"]:
         option["type"] = (click.IntRange if int in kinds else click.FloatRange)(*about["between"])
     elif Path in kinds:

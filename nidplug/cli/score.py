@@ -32,6 +32,7 @@ from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
 from nidplug.sinks.files.json_lines import JsonLines
 from nidplug.sinks.outputs import open_files, open_outbox
+from nidplug.sinks.remote.own_traffic import OwnTraffic
 from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
 
@@ -124,6 +125,7 @@ def command(
     started, logs = time.monotonic(), logs_of(inputs)
     model = Model.load(settings.model and settings.model.absolute() if cluster else settings.model)
     policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
+    policy.allowlist = OwnTraffic(settings).after(policy.allowlist)
     with ExitStack() as stack:
         if settings.state:
             stack.enter_context(Folders(settings)).hold()

@@ -16,6 +16,7 @@ from nidplug.hunting.search import incident_of, is_id
 from nidplug.names.table import Names, read_known
 from nidplug.report.dossier import Dossier
 from nidplug.settings import Settings
+from nidplug.sinks.remote.own_traffic import OwnTraffic
 
 
 @click.command()
@@ -27,14 +28,15 @@ def command(settings: Settings, what: str, inputs: tuple[Path, ...], to: str | N
     """Show all that is known of an alert or lead, an address or a name.
 
     WHAT is an id or its start, an address or a name. With --to, it says why a conversation raised no alert.
-    LOGS are as for `score`; without them it reads --state.
+    LOGS are as for `score`; without them it reads --state. Destinations are as for `hunt`.
     """
     if Path(what).is_dir() and not inputs and not settings.state_folder:
         raise InputError(f"say what to show before the logs: nidplug show ID {what}")
     with opened(settings, inputs) as history:
         names = Names(read_known(settings.known_names) if settings.known_names else ())
         marks = remarks(history, read_marks(settings.state_folder))
-        dossier, what = Dossier(history, names, allowlist_of(settings), marks), usual_form(what)
+        allowlist = OwnTraffic(settings).after(allowlist_of(settings))
+        dossier, what = Dossier(history, names, allowlist, marks), usual_form(what)
         if is_id(what) and (ids_like(history, what, 1) or not history.destination(what)):
             incident = incident_of(history, what)
             dossier = replace(dossier, history=History(history.path.parent, incident.sensor))

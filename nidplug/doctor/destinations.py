@@ -20,12 +20,16 @@ def _reach(name: str, settings: Settings) -> Diagnosis:
     except Unavailable as problem:
         fix = f"correct --{name}, the certificates or the proxy, or start the server; alerts wait until then"
         return Diagnosis("warn", "SIEM", f"{name}: {problem}", fix)
-    if client.address.tls:
-        return Diagnosis("ok", "SIEM", f"{name}: {client} is open, with a good certificate")
-    if not isinstance(client, Syslog) and client.proxy:
+    seen = f"{name}: {client} is open"
+    if client.address.is_encrypted:
+        _, pin = settings.certificate_of(name)
+        seen += ", with the pinned certificate" if pin else ", with a good certificate"
+    elif not isinstance(client, Syslog) and client.proxy:
         seen = f"{name}: {client}: the proxy is open and can read the alerts; what lies behind it is untried"
         return Diagnosis("warn", "SIEM", seen, "use https://, or --proxy none")
-    return Diagnosis("ok", "SIEM", f"{name}: {client} is open")
+    if isinstance(client, Syslog):  # no receiver says that it wants the other
+        seen += f"; it must take messages framed by {client.framing} (--syslog-framing)"
+    return Diagnosis("ok", "SIEM", seen)
 
 
 def check_destinations(settings: Settings) -> Iterator[Diagnosis]:

@@ -90,12 +90,17 @@ class Dossier:
         return _section(title, incident_lines(rows) if rows else (), len(ids))
 
     def _allowed(self, incident: Alert) -> Lines:
-        if numbers := covering(self.allowlist, incident):
-            yield from _wrapped(
-                f"it is covered by the allowlist's entry number {', '.join(map(str, numbers))}", "  - "
-            )
-        elif incident.status == ALLOWED:
-            yield "  - the allowlist covered it; give --allowlist to see by which entry"
+        rules = {number: self.allowlist[number - 1] for number in covering(self.allowlist, incident)}
+        if numbers := [str(number) for number, rule in rules.items() if not rule.is_own]:
+            yield from _wrapped(f"it is covered by the allowlist's entry number {', '.join(numbers)}", "  - ")
+        for what in dict.fromkeys(rule.comment for rule in rules.values() if rule.is_own):
+            yield from _wrapped(f"it raises nothing, since these are {what}", "  - ")
+        if incident.status == ALLOWED and not rules:
+            yield "  - the allowlist covered it; give --allowlist to see by which entry,"
+            yield "    or the destinations to see whether it is nidplug's own traffic"
+
+    def _entry(self, at: int) -> str:
+        return "own" if self.allowlist[at].is_own else f"entry {at + 1}"
 
     def _standing(self, place: str, address: str | None) -> str:
         return "; ".join(standing_words(self.names, place, address))
@@ -180,7 +185,7 @@ class Dossier:
                     f"{peer.flows:,}",
                     firsts.get(peer, ""),
                 ),
-                f"entry {met.argmax() + 1}" if met.any() else "",
+                self._entry(int(met.argmax())) if met.any() else "",
             )
             for peer, met in zip(one.peers, entries, strict=False)
         ]

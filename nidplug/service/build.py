@@ -31,6 +31,7 @@ from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.scores import open_scores
 from nidplug.sinks.outputs import open_files, open_outbox
+from nidplug.sinks.remote.own_traffic import REFRESH_SECONDS
 from nidplug.sources.logs.read import SAMPLE, find_logs, read_logs
 from nidplug.sources.logs.sensors import folder_of, sensor_names
 from nidplug.sources.logs.stdin import STDIN
@@ -66,6 +67,7 @@ def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) 
     finders, reloader = zeek_finders(settings), Reloader(settings)
     scorer = Scorer.of(Model.load(settings.model), settings)
     policy = Policy.of(settings, scorer.model.classes)
+    policy.allowlist = reloader.own_traffic.after(policy.allowlist)
     # Compiling the kernels takes seconds on a first run, and no live flow should wait for that.
     if not scorer.model.needs_details:  # the sample has only the usual columns
         Sensor(scorer, Policy()).score_all(read_logs(find_logs([SAMPLE], events=True), Reading(events=True)))
@@ -106,4 +108,6 @@ def build(settings: Settings, stack: ExitStack, terminal: io.TextIOBase | None) 
         Chore(TICK_SECONDS, lambda: reloader.check(sensors)),
         Chore(STATUS_SECONDS, Status(sensors, delivery).tell, time.monotonic() + STATUS_SECONDS),
     ]
+    if outbox:
+        chores.append(Chore(REFRESH_SECONDS, lambda: reloader.own_traffic.refresh(outbox.tries)))
     return Service(sensors, intakes, delivery, checkpoint, folders, chores, settings.checkpoint_seconds, stop)

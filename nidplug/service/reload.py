@@ -12,6 +12,7 @@ from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
 from nidplug.service.sensors import Sensors
 from nidplug.settings import Settings
+from nidplug.sinks.remote.own_traffic import OwnTraffic
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Reloader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._model_stamp, self._allowlist_stamp = _stamp(settings.model), _stamps(settings)
+        self.own_traffic = OwnTraffic(settings)
         self._loading = threading.Thread()
         self._loaded: queue.SimpleQueue[Scorer] = queue.SimpleQueue()
 
@@ -58,6 +60,7 @@ class Reloader:
             else:
                 sensors.policy.allowlist = rules
                 log.info("the allowlist now has %d entries", len(rules))
+        sensors.policy.allowlist = self.own_traffic.after(sensors.policy.allowlist)
 
     def _load(self, sensors: Sensors) -> None:
         try:

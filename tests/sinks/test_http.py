@@ -153,6 +153,31 @@ def test_only_what_failed_of_a_bulk_request_goes_again(warnings, tmp_path):
     assert warnings[0] == f"elasticsearch refused alert 0000000000000002, which is dropped: 400 {bad}: why"
 
 
+def stored(status, failure_store, kind=None):
+    error = {"error": {"type": kind, "reason": "why"}} if kind else {}
+    return {"create": {"status": status, "failure_store": failure_store, **error}}
+
+
+def test_a_document_in_the_failure_store_is_neither_delivered_nor_sent_again(warnings):
+    with http_server((200, {"errors": False, "items": [stored(201, "used")]})) as server:
+        assert deliver(Elasticsearch(Settings(elasticsearch=server.url)), 1) == 1
+    assert len(server.requests) == 1
+    assert "logs-nidplug.alerts-default::failures" in warnings[0]
+
+
+def test_a_document_that_missed_the_failure_store_goes_by_its_error():
+    items = [
+        stored(400, "not_enabled", "illegal_argument_exception"),
+        stored(400, "failed", "document_parsing_exception"),
+        stored(429, "failed", "cluster_block_exception"),
+        stored(409, "not_enabled", "version_conflict_engine_exception"),
+    ]
+    with http_server((200, {"errors": True, "items": items})) as server:
+        receipt = Elasticsearch(Settings(elasticsearch=server.url)).send(list(map(alert, range(4))))
+    assert (list(receipt.refused), list(receipt.retry), list(receipt.kept)) == ([0, 1], [2], [])
+    assert "the failure store failed too" in receipt.refused[1]
+
+
 def test_each_state_has_its_own_document_and_a_repeat_has_the_same():
     states = [alert(), alert(severity="critical"), new_server(), new_server(host=3), new_server(new_peers=())]
     repeats = [alert(), alert(is_new=False, is_milestone=True)]

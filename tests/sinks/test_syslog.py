@@ -55,6 +55,34 @@ def test_many_peers_are_cut_to_the_busiest_and_the_new(scheme, most, schema, pla
     assert {dst for listed in many for dst in listed} >= set(everyone[-100:])
 
 
+@pytest.mark.parametrize(
+    ("scheme", "framing", "by_lines"),
+    [("tcp", "auto", True), ("tcp", "length", False), ("tls", "auto", False), ("tls", "newline", True)],
+)
+def test_no_text_breaks_a_frame(scheme, framing, by_lines, tmp_path):
+    text, cert = "a\r\n9 <13>1 \0\x0b\x85\u2028é", certificate(tmp_path)
+    awkward = detailed(label=text, name=text, sensor=text, reasons=(text,), uids=(text,))
+
+    def serve():
+        client = listener.accept()[0]
+        client = server_tls(cert).wrap_socket(client, server_side=True) if scheme == "tls" else client
+        with client, client.makefile("rb") as stream:
+            while by_lines and (line := stream.readline()):
+                received.append(line.removesuffix(b"\n"))
+            while length := b"".join(iter(lambda: stream.read(1).strip(), b"")):
+                received.append(stream.read(int(length)))
+            if scheme == "tls":
+                client.unwrap()
+
+    received = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
+        syslog_to(url, ca_file=cert, syslog_framing=framing).send([awkward, awkward])
+    assert [json.loads(message.split(b" ", 7)[-1])["name"] for message in received] == [text, text]
+    assert all(message.startswith(b"<") and message.decode("ascii").isprintable() for message in received)
+
+
 @pytest.mark.parametrize("scheme", ["udp", "tcp", "tls"])
 def test_rsyslog_parses_each_message(scheme, tmp_path):
     cert = certificate(tmp_path) if scheme == "tls" else None

@@ -85,18 +85,22 @@ def webhook(url, **settings):
     return Webhook(Settings(webhook=url, **settings))
 
 
-def certificate(folder, name="IP:127.0.0.1"):
-    """Self-signed, so it is its own CA file. The key is beside it."""
+def certificate(folder, name="IP:127.0.0.1", issuer=None):
+    """Without an issuer it is its own CA file. The key is beside it. `CN:NAME` has that common name alone.
+
+    None has a key usage, like the authority that Elasticsearch generates.
+    """
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     path = folder / f"{name.replace(':', '-')}.pem"
-    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-    files = ["-out", path, "-keyout", path.with_suffix(".key")]
-    subprocess.run(
-        ["openssl", *options.split(), "-addext", f"subjectAltName={name}", *files],
-        check=True,
-        capture_output=True,
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    kind, _, common_name = name.partition(":")
+    options += (
+        f" -subj /CN={common_name}" if kind == "CN" else f" -subj /CN=test -addext subjectAltName={name}"
     )
+    files = ["-out", path, "-keyout", path.with_suffix(".key")]
+    files += ["-CA", issuer, "-CAkey", issuer.with_suffix(".key")] if issuer else []
+    subprocess.run(["openssl", *options.split(), *files], check=True, capture_output=True)
     return path
 
 

@@ -22,6 +22,8 @@ class Receipt:
     """The pause that the server asked for, in seconds."""
     refused: Mapping[int, str] = field(default_factory=dict)
     """Alerts that the server finds fault with, and why."""
+    kept: Collection[int] = ()
+    """Those of the refused that the server has put aside, so that another try would only leave a copy there."""
 
 
 class Unavailable(Exception):

@@ -24,7 +24,7 @@ _REMINDER_SECONDS = 300.0
 class Courier:
     def __init__(self, destination: Destination, spool: Spool) -> None:
         self.name = destination.name
-        self.delivered = self.refused = 0
+        self.delivered = self.refused = self.tries = 0
         self._destination, self._spool = destination, spool
         self._batch_size, self._failures, self._refusals = destination.batch, 0, 0
         self._first_refused_at: dict[str, int] = {}
@@ -108,6 +108,7 @@ class Courier:
 
     def _send(self, alerts: Sequence[Alert]) -> Receipt:
         self._sending_since = time.monotonic()
+        self.tries += 1
         try:
             return self._destination.send(alerts)
         except (BadBatch, Unavailable):
@@ -121,13 +122,14 @@ class Courier:
         """Removes, drops or postpones each alert. Returns the server's reason if any was postponed.
 
         A server that is set up wrongly refuses every alert, so one is dropped only once another was taken.
-        Until then it goes to the back of the queue.
+        Until then it goes to the back of the queue, unless the server has kept it.
         """
         before, postponed = self.delivered, {}
         self.delivered += len(waiting) - len(receipt.retry) - len(receipt.refused)
         for index, (number, alert) in enumerate(waiting.items()):
             if index in receipt.refused:
-                if self._first_refused_at.setdefault(alert.id, before) == self.delivered:
+                is_in_doubt = self._first_refused_at.setdefault(alert.id, before) == self.delivered
+                if is_in_doubt and index not in receipt.kept:
                     postponed[number] = receipt.refused[index]
                     continue
                 log.error(

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import Any, NamedTuple, Self
 
 from nidplug.alerts.alert import Alert
 from nidplug.errors import OutputError
@@ -39,6 +40,29 @@ def _explain(error: object) -> object:
     return f"{error.get('type')}: {error.get('reason')}" if isinstance(error, dict) else error
 
 
+class _Result(NamedTuple):
+    """Of one document."""
+
+    status: object
+    error: object
+    failure_store: object
+    """Only if a data stream rejected it: "used" if it was put there, else "failed" or "not_enabled"."""
+
+    @classmethod
+    def of(cls, item: dict[str, Any]) -> Self:
+        return cls(item["status"], item.get("error"), item.get("failure_store"))
+
+    @property
+    def blames_document(self) -> bool:
+        if self.status == HTTPStatus.BAD_REQUEST and self.failure_store in ("failed", "not_enabled"):
+            return True  # an ingest pipeline's error too, which may be of any type
+        return isinstance(self.error, dict) and self.error.get("type") in _DOCUMENT_FAULTS
+
+    def __str__(self) -> str:
+        note = " (the failure store failed too)" if self.failure_store == "failed" else ""
+        return f"{self.status}{note} {_explain(self.error)}"
+
+
 class Elasticsearch:
     name, batch = "elasticsearch", 500
 
@@ -48,6 +72,7 @@ class Elasticsearch:
             raise OutputError(
                 "--elasticsearch-index must be lower-case letters and digits, with . _ or - inside"
             )
+        self._index = index
         self._path = f"{self.client.address.path.rstrip('/').removesuffix('/_bulk')}/{index}/_bulk"
 
     def send(self, alerts: Sequence[Alert]) -> Receipt:
@@ -55,20 +80,20 @@ class Elasticsearch:
         answer.require_success(_explain(answer.body.get("error")))
         # The status is 200 even if every document failed. Each has a result of its own, in order.
         try:
-            results = [
-                (item["create"]["status"], item["create"].get("error")) for item in answer.body["items"]
-            ]
+            results = [_Result.of(item["create"]) for item in answer.body["items"]]
         except (KeyError, TypeError):
             results = []
         if len(results) != len(alerts):
             raise Unavailable("the answer is not the bulk API's: check the URL and its port")
-        retry, refused = {}, {}
-        for index, (status, error) in enumerate(results):
-            if status in (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.CONFLICT):
-                continue
-            why = answer.quote(f"{status} {_explain(error)}")
-            if isinstance(error, dict) and error.get("type") in _DOCUMENT_FAULTS:
-                refused[index] = why
-            else:
-                retry[index] = why
-        return Receipt(retry.keys(), next(iter(retry.values()), ""), answer.wait, refused)
+        retry, refused, kept = {}, {}, []
+        for index, result in enumerate(results):
+            if result.failure_store == "used":  # its status is 201 all the same, and it has no error
+                refused[index] = (
+                    f"it went to the failure store; search {self._index}::failures for the reason"
+                )
+                kept.append(index)
+            elif result.blames_document:
+                refused[index] = answer.quote(result)
+            elif result.status not in (HTTPStatus.OK, HTTPStatus.CREATED, HTTPStatus.CONFLICT):
+                retry[index] = answer.quote(result)
+        return Receipt(retry.keys(), next(iter(retry.values()), ""), answer.wait, refused, kept)

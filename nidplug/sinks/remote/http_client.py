@@ -19,6 +19,7 @@ from nidplug.sinks.remote.address import Address, explain
 from nidplug.sinks.remote.answer import Answer
 from nidplug.sinks.remote.deadline import Deadline
 from nidplug.sinks.remote.proxy import proxy_for
+from nidplug.sinks.remote.tls import destination_tls
 from nidplug.sinks.remote.tokens import Token
 
 REQUEST_SECONDS = 30.0
@@ -30,20 +31,21 @@ class _Connected(Exception):
     """Ends a probe just before its request."""
 
 
-def _explain(error: httpx.TransportError) -> str:
+def _explain(error: httpx.TransportError, destination: str | None) -> str:
     """The error's own text is left out, since it may quote either side."""
     if isinstance(error, httpx.ProxyError):
         return f"the proxy answered HTTP {str(error)[:3]}"
     for cause in error.__cause__.args if error.__cause__ else ():
         if isinstance(cause, OSError):
-            return explain(cause)
+            return explain(cause, destination)
     return f"no HTTP answer ({type(error).__name__})"
 
 
 class HttpClient:
     def __init__(self, name: str, settings: Settings, authorization: Callable[[str], str]) -> None:
         """`name` is the destination's setting. `authorization` makes that header's value from the token."""
-        self.address = address = Address.parse(name, settings, {"https": 443, "http": 80})
+        self.address = address = Address.parse(name, settings)
+        self._tls = destination_tls(name, settings, address.is_encrypted)
         self.token = Token(name, getattr(settings, f"{name}_token_file"))
         self._name, self._authorization = name, authorization
         try:
@@ -59,7 +61,7 @@ class HttpClient:
 
     def _read_token(self) -> str | None:
         token = self.token.read()
-        if token and not self.address.tls and not is_loopback(self.address.host):
+        if token and not self._tls and not is_loopback(self.address.host):
             raise OutputError(f"--{self._name} would send its token in the clear: use https://")
         return token
 
@@ -85,14 +87,16 @@ class HttpClient:
 
         request.extensions = {"timeout": httpx.Timeout(TIMEOUT_SECONDS).as_dict(), "trace": trace}
         # Without TLS, `True` would load the system's authorities for nothing. False never applies to https://.
-        transport = httpx.HTTPTransport(verify=self.address.tls or False, proxy=self.proxy)
+        transport = httpx.HTTPTransport(verify=self._tls or False, proxy=self.proxy)
         try:
             with deadline, transport, closing(transport.handle_request(request)) as response:
                 yield response
         except httpx.TransportError as error:
             if not deadline.has_passed:
                 kind = TooSlow if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout) else Unavailable
-                raise kind(f"{self}: {_explain(error)}") from None
+                # A proxy's own TLS would be the second stream.
+                is_at_proxy = self.proxy and self.proxy.ssl_context and len(streams) < 2
+                raise kind(f"{self}: {_explain(error, None if is_at_proxy else self._name)}") from None
         if deadline.has_passed:  # with no error too, since an answer may end where its connection does
             raise TooSlow(f"{self}: no whole answer in {REQUEST_SECONDS:g} s")
 

@@ -32,6 +32,10 @@ class Outbox:
                 log.warning("the spool holds %s for %s, which is not set up", counted(count, "alert"), name)
         self.couriers = [Courier(destination, spool) for destination in destinations]
 
+    @property
+    def tries(self) -> int:
+        return sum(courier.tries for courier in self.couriers)
+
     def write(self, alerts: Sequence[Alert]) -> None:
         if wanted := news_in(alerts, self._updates):
             self.spool.add(self._names, wanted)

@@ -14,6 +14,7 @@ from nidplug.settings import Settings
 from nidplug.sinks.remote import REFUSAL_SECONDS, TIMEOUT_SECONDS, BadBatch, Receipt, TooSlow, Unavailable
 from nidplug.sinks.remote.address import Address, explain
 from nidplug.sinks.remote.shorten import messages_within
+from nidplug.sinks.remote.tls import destination_tls
 from nidplug.sinks.schemas.fields import iso_time
 from nidplug.sinks.schemas.formats import SCHEMAS
 
@@ -23,6 +24,8 @@ _DATAGRAM_BYTES = 2048  # what a receiver should accept
 _STREAM_BYTES = 8000  # rsyslog cuts a message at 8,096, and others at 8 KiB
 _BURST, _BURST_GAP_SECONDS = 4, 0.001
 _CLOSE_SECONDS = 2.0
+# Many TCP receivers know only lines, and drop the rest in silence. RFC 5425 allows TLS only lengths.
+_USUAL_FRAMING = {"tcp": "newline", "tls": "length"}
 
 
 def _header_field(text: str, longest: int) -> str:
@@ -44,9 +47,15 @@ class Syslog:
     name, batch = "syslog", 1000
 
     def __init__(self, settings: Settings) -> None:
-        self.address = Address.parse(self.name, settings, {"tls": 6514, "tcp": 514, "udp": 514})
+        self.address = Address.parse(self.name, settings)
+        self._tls = destination_tls(self.name, settings, self.address.is_encrypted)
         if self.address.path.strip("/") or self.address.query:
             raise OutputError("--syslog takes nothing after the port")
+        self.framing = _USUAL_FRAMING.get(self.address.scheme)
+        if settings.syslog_framing != "auto":
+            if not self.framing:
+                raise OutputError("--syslog-framing is for tcp:// and tls://: a datagram needs none")
+            self.framing = settings.syslog_framing
         self._schema, self._hostname = SCHEMAS[settings.send_format], _header_field(socket.gethostname(), 255)
 
     def __str__(self) -> str:
@@ -61,12 +70,15 @@ class Syslog:
     def _messages(self, alerts: Sequence[Alert], most_bytes: int) -> list[bytes]:
         return [message for alert in alerts for message in messages_within(most_bytes, alert, self._message)]
 
+    def _framed(self, message: bytes) -> bytes:
+        return message + b"\n" if self.framing == "newline" else b"%d %b" % (len(message), message)
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            problem = f"{self.address}: {explain(error)}"
+            problem = f"{self.address}: {explain(error, self.name)}"
             if error.errno == errno.EMSGSIZE:
                 raise BadBatch(problem) from error
             raise (TooSlow if isinstance(error, TimeoutError) else Unavailable)(problem) from error
@@ -106,7 +118,7 @@ class Syslog:
 
     @contextmanager
     def _connection(self) -> Iterator[socket.socket]:
-        host, tls = self.address.host, self.address.tls
+        host, tls = self.address.host, self._tls
         plain = socket.create_connection((host, self.address.port), TIMEOUT_SECONDS)
         with tls.wrap_socket(plain, server_hostname=host) if tls else plain as connection:
             # A relay with nothing behind it closes cleanly too, but without waiting for us.
@@ -117,7 +129,7 @@ class Syslog:
     def _send_over_tcp(self, messages: Sequence[bytes]) -> None:
         """Syslog has no receipts. The nearest is a clean close: a server that left data unread resets instead."""
         with self._connection() as connection:
-            connection.sendall(b"".join(b"%d %b" % (len(message), message) for message in messages))
+            connection.sendall(b"".join(map(self._framed, messages)))
             connection.settimeout(_CLOSE_SECONDS)
             with suppress(TimeoutError, ssl.SSLEOFError):  # not every server returns a goodbye
                 if isinstance(connection, ssl.SSLSocket):
