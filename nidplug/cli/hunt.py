@@ -21,7 +21,7 @@ from nidplug.hunting.ranking import Clue, rank_hosts
 from nidplug.hunting.tables import HOST_COLUMNS, INCIDENT_COLUMNS
 from nidplug.report.hunt_table import host_lines, incident_lines
 from nidplug.settings import Settings
-from nidplug.sinks.remote.own_traffic import OwnTraffic
+from nidplug.sinks.outputs import with_own_traffic
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def command(
         raise click.UsageError("give --json or --csv, not both")
     question = Question(since, until, new_since, parse_hosts(hosts), kinds)
     with opened(settings, inputs) as history:
-        allowlist = OwnTraffic(settings).after(allowlist_of(settings))
+        allowlist = with_own_traffic(allowlist_of(settings), settings)
         found = question.answer(history, allowlist, None if marked else settings.state_folder)
         if report:
             from nidplug.cli.reporting import report_hunted  # slow to import

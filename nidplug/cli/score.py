@@ -31,8 +31,7 @@ from nidplug.service.state.folders import Folders
 from nidplug.settings import Settings
 from nidplug.sinks.files.folder import make_folder
 from nidplug.sinks.files.json_lines import JsonLines
-from nidplug.sinks.outputs import open_files, open_outbox
-from nidplug.sinks.remote.own_traffic import OwnTraffic
+from nidplug.sinks.outputs import open_files, open_outbox, with_own_traffic
 from nidplug.sources.logs.stdin import STDIN
 from nidplug.sources.reading import Reading
 
@@ -125,7 +124,7 @@ def command(
     started, logs = time.monotonic(), logs_of(inputs)
     model = Model.load(settings.model and settings.model.absolute() if cluster else settings.model)
     policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
-    policy.allowlist = OwnTraffic(settings).after(policy.allowlist)
+    policy.allowlist = with_own_traffic(policy.allowlist, settings)
     with ExitStack() as stack:
         if settings.state:
             stack.enter_context(Folders(settings)).hold()

@@ -25,7 +25,7 @@ from nidplug.sensor import DistinctIds, Sensor
 from nidplug.service.state.checkpoint import SCORED, Checkpoint
 from nidplug.service.state.keeping import keep
 from nidplug.settings import Settings
-from nidplug.sinks.remote.own_traffic import OwnTraffic
+from nidplug.sinks.outputs import with_own_traffic
 from nidplug.sources.lacking import what_they_add
 from nidplug.sources.logs.read import by_kind, find_logs, read_logs, side_log_of
 from nidplug.sources.logs.sensors import by_sensor, folder_of, sensor_names
@@ -147,7 +147,7 @@ def score_into_history(inputs: tuple[Path, ...], settings: Settings) -> bool:
     """For a state that is thrown away, so it gets no checkpoint. Whether all of the input was read."""
     started, model = time.monotonic(), Model.load(settings.model)
     policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
-    policy.allowlist = OwnTraffic(settings).after(policy.allowlist)
+    policy.allowlist = with_own_traffic(policy.allowlist, settings)
     alerts, _, counts = score_here(logs_of(inputs), Checkpoint(None), settings, model, policy, reading)
     summarise(counts, reading, len(alerts), time.monotonic() - started)
     return not (reading.skipped or counts.evicted_unalerted)

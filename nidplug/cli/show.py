@@ -16,7 +16,7 @@ from nidplug.hunting.search import incident_of, is_id
 from nidplug.names.table import Names, read_known
 from nidplug.report.dossier import Dossier
 from nidplug.settings import Settings
-from nidplug.sinks.remote.own_traffic import OwnTraffic
+from nidplug.sinks.outputs import with_own_traffic
 
 
 @click.command()
@@ -35,7 +35,7 @@ def command(settings: Settings, what: str, inputs: tuple[Path, ...], to: str | N
     with opened(settings, inputs) as history:
         names = Names(read_known(settings.known_names) if settings.known_names else ())
         marks = remarks(history, read_marks(settings.state_folder))
-        allowlist = OwnTraffic(settings).after(allowlist_of(settings))
+        allowlist = with_own_traffic(allowlist_of(settings), settings)
         dossier, what = Dossier(history, names, allowlist, marks), usual_form(what)
         if is_id(what) and (ids_like(history, what, 1) or not history.destination(what)):
             incident = incident_of(history, what)

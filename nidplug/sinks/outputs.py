@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TYPE_CHECKING
 
+from nidplug.alerts.rules import Rule
 from nidplug.settings import Settings
 from nidplug.sinks import Sink
 from nidplug.sinks.files.folder import file_sinks, make_folder
@@ -20,6 +21,15 @@ def open_files(settings: Settings) -> list[Sink]:
             make_folder(path.parent)
             sinks.append(SchemaFile(path, schema, settings.send_updates))
     return sinks
+
+
+def with_own_traffic(allowlist: tuple[Rule, ...], settings: Settings) -> tuple[Rule, ...]:
+    """These entries, and those for nidplug's own traffic to its destinations."""
+    if not settings.servers:
+        return allowlist
+    from nidplug.sinks.remote.own_traffic import OwnTraffic
+
+    return OwnTraffic(settings).after(allowlist)
 
 
 def open_outbox(settings: Settings, patience: float) -> AbstractContextManager["Outbox | None"]:
