@@ -39,6 +39,8 @@ class Counts:
     talks: int = 0
     unplaced: int = 0
     """Flows with neither end inside the site."""
+    crowded: int = 0
+    """Times that the context was found too full for the site, and could not grow."""
 
     @property
     def distortions(self) -> dict[str, str]:
@@ -74,13 +76,14 @@ class Counts:
 
     @property
     def evicted(self) -> str:
-        """What to tell the user of incidents that were ended early, if any were."""
-        if not (total := self.evicted_alerts + self.evicted_unalerted):
-            return ""
-        return (
-            f"ended {counted(total, 'incident')} early for want of memory, lowest severity first, "
-            f"{self.evicted_unalerted:,} of them before they could alert: raise --incident-memory"
-        )
+        """What to tell the user of what was lost for want of memory, if anything was."""
+        losses = ["the site has outgrown its tables, so slow attacks may be missed"] if self.crowded else []
+        if total := self.evicted_alerts + self.evicted_unalerted:
+            losses.append(
+                f"ended {counted(total, 'incident')} early for want of memory, lowest severity first, "
+                f"{self.evicted_unalerted:,} of them before they could alert"
+            )
+        return f"{'; '.join(losses)}: raise --memory" if losses else ""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*map(add, astuple(self), astuple(other)))

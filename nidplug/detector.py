@@ -10,7 +10,9 @@ import numpy as np
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.finding import Findings, Listener, merged
 from nidplug.base.prefetch import prefetched
+from nidplug.base.sieve import Sieve
 from nidplug.base.stored import Part
+from nidplug.base.table import Table
 from nidplug.counts import Counts
 from nidplug.features.distortions import Repeated, Repeats
 from nidplug.features.sets import InputStream
@@ -23,6 +25,7 @@ from nidplug.judges.flows import FlowJudge
 from nidplug.judges.judge import Judge
 from nidplug.judges.scorer import Scorer, Verdicts
 from nidplug.judges.site import Site
+from nidplug.settings import DEFAULT_SCALE
 
 # Flows at a time. On a CPU their features should stay in the cache; a GPU wants full batches for both its lanes.
 _CPU_STEP, _GPU_STEP = 5000, 16384
@@ -47,6 +50,13 @@ class _Prepared(NamedTuple):
     repeated: Repeated | None = None
 
 
+def _grow(owners: Iterable[Judge | FlowJudge | Site], scale: int) -> None:
+    """Their tables follow the context's, which tell a large site from a flood."""
+    for part in (part for owner in owners for part in owner.parts().values()):
+        if isinstance(part, Table | Sieve):
+            part.grow(scale)
+
+
 class Detector:
     """Follows one sensor's flows, and tells its listener what the judges find."""
 
@@ -57,11 +67,12 @@ class Detector:
         listener: Listener | None = None,
         counts: Counts | None = None,
         judges: Sequence[Judge] = (),
+        most_scale: int = DEFAULT_SCALE,
     ) -> None:
         """`judges` sit beside the flow judge. Without a listener there are only verdicts."""
         self.listener, self.counts, self._judges, self._site = listener, counts or Counts(), judges, site
         self._features, self._repeats = (
-            InputStream(scorer.model.feature_set, scorer.model.features),
+            InputStream(scorer.model.feature_set, scorer.model.features, most_scale),
             Repeats(),
         )
         self._flow_judge = FlowJudge(scorer, self.counts)
@@ -92,16 +103,20 @@ class Detector:
                 ):
                     yield _Prepared(activity)
                 continue
-            size = _GPU_STEP if self.scorer.engine.on_gpu else _CPU_STEP
-            # Evenly, since a short last step costs nearly as much.
-            if not self.scorer.engine.on_gpu and len(flows) > size:
-                size = math.ceil(len(flows) / math.ceil(len(flows) / size))
-            for step in flows.steps(size):
+            for step in self._steps(flows):
                 repeated = self._repeats.among(step.records, self.counts)
                 own = step.take(np.flatnonzero(~repeated.repeats)) if repeated.repeats.any() else step
-                yield _Prepared(
-                    self._site.see(own), step, self._features.extract(own.records, own.details), repeated
-                )
+                features = self._features.extract(own.records, own.details)
+                if features.growth:
+                    _grow([self._site], features.growth.scale)
+                yield _Prepared(self._site.see(own), step, features, repeated)
+
+    def _steps(self, flows: Flows) -> Iterator[Flows]:
+        start, on_gpu = 0, self.scorer.engine.on_gpu
+        while left := min(len(flows) - start, self._features.until_mark):
+            # On a CPU evenly, since a short last step costs nearly as much.
+            size = min(left, _GPU_STEP) if on_gpu else math.ceil(left / math.ceil(left / _CPU_STEP))
+            yield flows.cut(start, start := start + size)
 
     def _tell(self, activity: Activity, found: list[Findings]) -> list[Alert]:
         """`found` are the flow judge's."""
@@ -128,6 +143,9 @@ class Detector:
             if flows is None or features is None or repeated is None:
                 alerts += self._tell(activity, [])
                 continue
+            if features.growth:
+                _grow((*self._judges, self._flow_judge), features.growth.scale)
+                self.counts.crowded += features.growth.is_full
             seen, verdicts = activity.flows, self._flow_judge.verdicts(features, budget)
             found, cleared = self._flow_judge.vet(activity, features, verdicts)
             alerts += self._tell(activity, found)

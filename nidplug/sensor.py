@@ -39,12 +39,14 @@ def new_detector(
     names = Names(policy.known_names)
     of_control = Tunnels(), GeneratedNames(names), IcmpTunnels(), Beacons(scorer.beats)
     usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads(), SpreadFloods(), Sessions()
-    return Detector(scorer, Site(names, policy.inside), listener, counts, (*usual, *judges))
+    return Detector(
+        scorer, Site(names, policy.inside), listener, counts, (*usual, *judges), policy.most_scale
+    )
 
 
 def flow_detector(scorer: Scorer, policy: Policy) -> Detector:
     """For verdicts alone."""
-    return Detector(scorer, Site(Names(policy.known_names), policy.inside))
+    return Detector(scorer, Site(Names(policy.known_names), policy.inside), most_scale=policy.most_scale)
 
 
 class Sensor:

@@ -20,3 +20,15 @@ def test_noise_evicts_noise():
     table.claim(digest(np.arange(1000, 8000)))
     assert [find(table.index, key) for key in kept.tolist()] == rows.tolist()
     assert (len(table.used), table.evictions) == (1 << 10, 7100 - (1 << 10))
+
+
+def test_growing_and_turning_the_ticks_back_keep_every_key_and_row():
+    table, keys = Table(1 << 10, np.dtype("i8")), digest(np.arange(4320))
+    for scale in (1, 2, 4, 8, 16):
+        rows, _ = table.claim(some := keys[: 270 * scale])
+        table.rows[rows] = some
+        table.index[-1, 0, 0] += 1 << 32
+        table.grow(2 * scale)
+    rows, fresh = table.claim(keys)
+    assert (fresh.sum(), len(table.rows)) == (0, 1 << 15)
+    assert (table.rows[rows] == keys).all()

@@ -18,7 +18,7 @@ from nidplug.counts import Counts
 from nidplug.errors import InputError
 from nidplug.flows import Records
 from nidplug.names.table import read_known
-from nidplug.settings import Settings
+from nidplug.settings import DEFAULT_MEMORY, DEFAULT_SCALE, Settings, scale_for
 
 PRIVATE = tuple(
     map(
@@ -29,6 +29,7 @@ PRIVATE = tuple(
         ),
     )
 )
+_INCIDENT_BYTES_A_MB = 25_000  # of the setting `memory`
 ROLES = ("from", "against", "within the site to")
 FROM, AGAINST, WITHIN = range(3)
 RULING = np.dtype(
@@ -95,8 +96,9 @@ class Policy:
     local_nets: tuple[Network, ...] = ()
     """If empty, the sensor's own flags decide, and where it sets none, the private ranges."""
     allowlist: tuple[Rule, ...] = ()
-    incident_bytes: int = Settings.incident_memory * 10**6
+    incident_bytes: int = DEFAULT_MEMORY * _INCIDENT_BYTES_A_MB
     known_names: tuple[str, ...] = ()
+    most_scale: int = DEFAULT_SCALE
 
     @classmethod
     def of(cls, settings: Settings, classes: Sequence[str]) -> Self:
@@ -107,7 +109,9 @@ class Policy:
             raise InputError(f"local_nets: {error}") from error
         allowlist = allowlist_of(settings, classes)
         known = read_known(settings.known_names) if settings.known_names else ()
-        return cls(local_nets, allowlist, settings.incident_memory * 10**6, known)
+        return cls(
+            local_nets, allowlist, settings.memory * _INCIDENT_BYTES_A_MB, known, scale_for(settings.memory)
+        )
 
     def inside(self, addresses: NDArray[np.uint64], flags: NDArray[np.int8]) -> NDArray[np.bool_]:
         if self.local_nets:

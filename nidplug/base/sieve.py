@@ -8,6 +8,7 @@ from nidplug.base.memory import sparse_zeros
 from nidplug.base.stored import Snapshot, Stored
 
 Marks = NDArray[np.uint16]
+_FIRST_MARKS = 1 << 21
 
 
 @lean
@@ -30,10 +31,15 @@ class Sieve:
     version = 1
 
     def __init__(self) -> None:
-        self.marks = sparse_zeros((1 << 21,), np.uint16)
+        self.marks = sparse_zeros((_FIRST_MARKS,), np.uint16)
+
+    def grow(self, scale: int) -> None:
+        if len(self.marks) < _FIRST_MARKS * scale:
+            self.marks = np.tile(self.marks, 2)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot({"marks": self.marks.view(np.int64)})
+        return Snapshot({"marks": self.marks.view(np.int64)}, {"marks": len(self.marks)})
 
     def restore(self, stored: Stored) -> None:
+        self.marks = sparse_zeros((stored.notes["marks"],), np.uint16)
         stored.fill({"marks": self.marks.view(np.int64)})

@@ -1,6 +1,6 @@
 """A bounded hash table's index: which slot holds a key, and which entry must make room.
 
-The table is set-associative, so it never grows or rehashes, and what it evicts depends only on the order of
+The table is set-associative, so it grows only when told to, and what it evicts depends only on the order of
 the flows. Entries that were used again outlive newcomers: a spoofed flood mostly evicts itself. A key whose set
 is full has a second, or a few hosts would push each other out of a table that is half empty.
 """
@@ -67,6 +67,21 @@ def _claim(
     return evictions
 
 
+@kernel
+def _spread(old: NDArray[np.int64], index: NDArray[np.int64], moves: NDArray[np.int32]) -> None:
+    """A key is looked for in its second set only while its first is full, so each is placed afresh."""
+    for at in range(len(old)):
+        for way in range(WAYS):
+            key = old[at, 0, way]
+            for shift in (16, 40):
+                home = key >> shift & len(index) - 1
+                free = _look(index, home, -1)[1]
+                if key and not index[home, 0, free]:
+                    index[home, 0, free], index[home, 1, free] = key, old[at, 1, way]
+                    moves[way * len(old) + at] = free * len(index) + home
+                    break
+
+
 def digest(*columns: NDArray[np.integer]) -> NDArray[np.int64]:
     """One well-mixed, non-zero 64-bit key for each row of the columns."""
     state = np.zeros(len(columns[0]), np.uint64)
@@ -94,6 +109,13 @@ class Slots:
 
     def tables(self) -> dict[str, NDArray[Any]]:
         return {"index": self._index, "tick": self._tick}
+
+    def double(self) -> NDArray[np.int32]:
+        """Returns the new slot for each old one, or -1 if it was free."""
+        old, moves = self._index, np.full(len(self._index) * WAYS, -1, np.int32)
+        self._index = np.zeros((2 * len(old), 2, WAYS), np.int64)
+        _spread(old, self._index, moves)
+        return moves
 
     def claim(
         self, keys: NDArray[np.int64], credits: NDArray[np.int8] | None = None

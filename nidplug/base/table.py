@@ -16,9 +16,10 @@ from nidplug.base.stored import Snapshot, Stored
 Index = NDArray[np.int64]
 """For each set its keys, then each one's rank and row in one word. A last set holds the counters."""
 _TICK, _USED, _EVICTED = range(3)
-_ROW_BITS, _CREDIT_BITS = 21, 3
+_ROW_BITS, _CREDIT_BITS = 25, 3
 _ROW_MASK, _MOST_CREDIT = (1 << _ROW_BITS) - 1, (1 << _CREDIT_BITS) - 1
 _TICK_SHIFT = _ROW_BITS + _CREDIT_BITS
+MOST_ROWS, _MOST_TICKS = 1 << 24, 1 << 32
 
 
 @lean
@@ -93,15 +94,39 @@ def _claim_all(
 
 
 class Table:
-    """Up to `capacity` rows, a power of two no greater than 2**20. It is a part of a checkpoint."""
+    """Up to `capacity` rows, a power of two, until it grows. It is a part of a checkpoint."""
 
     version = 1
 
     def __init__(self, capacity: int, row: np.dtype[Any]) -> None:
-        self.index, self.rows = (
-            sparse_zeros((capacity // WAYS + 1, 2, WAYS), np.int64),
-            sparse_zeros((capacity,), row),
-        )
+        self._first_capacity = capacity
+        self._start(capacity, row)
+
+    def _start(self, capacity: int, row: np.dtype[Any]) -> None:
+        self.index = sparse_zeros((capacity // WAYS + 1, 2, WAYS), np.int64)
+        self.rows = sparse_zeros((capacity,), row)
+
+    def grow(self, scale: int) -> None:
+        """Doubles if it is a quarter full, when sets begin to overflow, and under `scale` times its first size."""
+        old, used, sets = self.index, self.used, len(self.index) - 1
+        self.keep_ticks_low()
+        if 4 * len(used) > len(self.rows) and len(self.rows) < min(self._first_capacity * scale, MOST_ROWS):
+            self._start(2 * len(self.rows), used.dtype)
+            moves = (old[:-1, :1] >> 16 & sets) > 0
+            self.index[:sets], self.index[sets:-1], self.index[-1] = (
+                old[:-1] * ~moves,
+                old[:-1] * moves,
+                old[-1],
+            )
+            self.used.view(np.uint8)[:] = used.view(np.uint8)
+
+    def keep_ticks_low(self) -> None:
+        """Lowers every rank alike, before the ticks outgrow their bits."""
+        if self.index[-1, 0, _TICK] <= _MOST_TICKS:
+            return
+        words, lowered = self.index[:-1, 1], _MOST_TICKS // 2
+        words -= np.minimum(words >> _TICK_SHIFT, lowered) << _TICK_SHIFT
+        self.index[-1, 0, _TICK] -= lowered
 
     @property
     def used(self) -> NDArray[Any]:
@@ -118,7 +143,8 @@ class Table:
         return rows, fresh
 
     def snapshot(self) -> Snapshot:
-        return Snapshot({"index": self.index, "rows": self.used})
+        return Snapshot({"index": self.index, "rows": self.used}, {"capacity": len(self.rows)})
 
     def restore(self, stored: Stored) -> None:
+        self._start(stored.notes["capacity"], self.rows.dtype)
         stored.fill({"index": self.index, "rows": self.rows})

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import AHEAD, fetch, kernel
-from nidplug.base.slots import Slots
+from nidplug.base.slots import WAYS, Slots
 from nidplug.flows import Records
 
 STATISTICS = (
@@ -30,6 +30,8 @@ _RECENT_SECONDS = 1800.0
 FORGET_SECONDS = 6 * 3600.0
 _LATEST_FLOWS = 16
 _MOST_FLOWS = 200  # so that a month on a sensor looks like an hour in training
+
+_SAMPLED_SETS = 128
 
 _AVERAGES = ("novel_share", "failed_share", "repeat_share", "log_gap", "jitter", "log_size", "size_spread")
 _ENTRY = np.dtype(
@@ -132,6 +134,23 @@ class Context:
     def __init__(self, capacity: int) -> None:
         self.slots = Slots(capacity)
         self._entries = np.zeros(capacity + 1, _ENTRY)
+
+    @property
+    def capacity(self) -> int:
+        return len(self._entries) - 1
+
+    def share_in_use(self, now: float) -> float:
+        """By conversations that are going on, from a sample. A flood or a scan gets no data back, and isn't one."""
+        some = self._entries[:-1].reshape(WAYS, -1)[:, :_SAMPLED_SETS]
+        is_live = np.abs(now - some["clock"]) < np.where(some["flows"] > 1, FORGET_SECONDS, _RECENT_SECONDS)
+        return float(np.mean(is_live & (some["log_size"] > 0) & (some["failed_share"] < 0.9)))
+
+    def double(self) -> NDArray[np.int32]:
+        """Returns the new slot for each old one, or -1."""
+        moves, old = self.slots.double(), self._entries[:-1]
+        self._entries = np.zeros(2 * len(old) + 1, _ENTRY)
+        self._entries.view(f"V{_ENTRY.itemsize}")[moves] = old.view(f"V{_ENTRY.itemsize}")  # -1 is the spare
+        return moves
 
     def tables(self) -> dict[str, Records]:
         return self.slots.tables() | {"entries": self._entries}

@@ -12,6 +12,7 @@ from nidplug.features import stream
 from nidplug.features.classic.common import ClassicSet, Past
 from nidplug.features.stream import Features, FeatureStream
 from nidplug.flows import FROM_PACKAGE, Records
+from nidplug.settings import DEFAULT_SCALE
 
 CLASSIC = ("nsl-kdd", "unsw-nb15")
 SETS = (stream.FEATURE_SET, *CLASSIC)
@@ -47,13 +48,17 @@ def learnable(name: str, source: int = FROM_PACKAGE) -> tuple[str, ...]:
 class InputStream:
     """nidplug's own features are computed for any model, since windows and alerts are built on them."""
 
-    def __init__(self, feature_set: str, names: Sequence[str]) -> None:
+    def __init__(self, feature_set: str, names: Sequence[str], most_scale: int = DEFAULT_SCALE) -> None:
         if feature_set not in SETS:
             raise InputError(f"the model needs {feature_set}'s features, which no sensor gives")
-        self._own, self._set_name = FeatureStream(), feature_set
+        self._own, self._set_name = FeatureStream(most_scale=most_scale), feature_set
         self._set = classic_set(feature_set) if feature_set in CLASSIC else None
         self._past = Past(self._set.depth if self._set else 0)
         self.select(names)
+
+    @property
+    def until_mark(self) -> int:
+        return self._own.until_mark
 
     def select(self, names: Sequence[str]) -> None:
         """The features that the model takes, in its order. One from an earlier release may take fewer."""

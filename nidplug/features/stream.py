@@ -1,6 +1,7 @@
 """The `nidplug` feature set: each flow's own features, and the context of five keys."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +12,33 @@ from nidplug.features import per_flow
 from nidplug.features.clocks import Clock, Clocks
 from nidplug.features.context import STATISTICS, Context, Facts
 from nidplug.flows import ICMP, ICMP6, Records
+from nidplug.settings import DEFAULT_SCALE
 
 FEATURE_SET = "nidplug"
-SOURCE_CAPACITY = 1 << 16
 CAPACITIES = {
     "channel": 1 << 18,  # source, destination and port
     "pair": 1 << 18,  # source and destination
     "sweep": 1 << 17,  # source and port
-    "source": SOURCE_CAPACITY,
+    "source": 1 << 16,
     "target": 1 << 17,  # destination
 }
 NAMES = (*per_flow.NAMES, *(f"{key}_{statistic}" for key in CAPACITIES for statistic in STATISTICS))
+MARK = 1 << 15
+"""Tables grow only after each so many flows, so that no cut of a stream changes what they evict."""
+_CROWDED, _FULL = 0.4, 0.5  # shares of a table
 _QUIET_REPEATS, _HEAD_START = 15, 4
 ROW = {name: row for row, name in enumerate(NAMES)}
+
+
+class Growth(NamedTuple):
+    """What happened at a mark."""
+
+    scale: int
+    """How many times its first size the most grown table now is."""
+    source_moves: NDArray[np.int32] | None
+    """The new slot for each old one, if the sources' table has doubled."""
+    is_full: bool
+    """A table may grow no more, and is pushing out what is still of use."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,9 @@ class Features:
     """The flows' own time, after these."""
     evictions: int
     """The context entries that these flows pushed out."""
+    source_capacity: int
+    growth: Growth | None
+    """Just before these flows."""
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
         column: NDArray[np.float32] = self.values[ROW[name]]
@@ -51,9 +69,29 @@ class FeatureStream:
 
     version = 1
 
-    def __init__(self, capacities: dict[str, int] = CAPACITIES) -> None:
+    def __init__(self, capacities: dict[str, int] = CAPACITIES, most_scale: int = DEFAULT_SCALE) -> None:
+        """Each table starts at its capacity, and may grow with the site to `most_scale` times that."""
+        self._first_capacities, self._most_scale = capacities, most_scale
         self._contexts = {key: Context(capacity) for key, capacity in capacities.items()}
-        self.clocks = Clocks()
+        self.clocks, self._since_mark = Clocks(), 0
+
+    @property
+    def until_mark(self) -> int:
+        """The most flows that the next batch may have, for the values not to depend on the cut."""
+        return MARK - self._since_mark % MARK
+
+    def _grow(self) -> Growth:
+        now, moves, is_full = self.clocks.time.now, {}, False
+        for key, context in self._contexts.items():
+            share = context.share_in_use(now)
+            if share > _CROWDED and context.capacity < self._first_capacities[key] * self._most_scale:
+                moves[key] = context.double()
+            else:
+                is_full |= share > _FULL
+        scale = max(
+            context.capacity // self._first_capacities[key] for key, context in self._contexts.items()
+        )
+        return Growth(scale, moves.get("source"), is_full)
 
     @property
     def evictions(self) -> int:
@@ -67,13 +105,18 @@ class FeatureStream:
         }
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._tables())
+        capacities = {key: context.capacity for key, context in self._contexts.items()}
+        return Snapshot(self._tables(), {"capacities": capacities, "since_mark": self._since_mark})
 
     def restore(self, stored: Stored) -> None:
+        if capacities := stored.notes.get("capacities"):  # else they had not grown
+            self._contexts = {key: Context(capacity) for key, capacity in capacities.items()}
+            self._since_mark = stored.notes["since_mark"]
         stored.fill(self._tables())
 
     def extract(self, records: Records) -> Features:
-        evictions = self.evictions
+        growth = self._grow() if self._since_mark >= MARK else None
+        evictions, self._since_mark = self.evictions, self._since_mark % MARK + len(records)
         values = np.empty((len(NAMES), len(records)), np.float32)
         per_flow.describe(records, values[: len(per_flow.NAMES)])
 
@@ -115,4 +158,7 @@ class FeatureStream:
         roll("sweep", digest(src, port), new_channel, subnet)
         roll("target", None, new_pair, src_port)
         sources = roll("source", src, new_pair, port)
-        return Features(values, values, *sources, facts.interim, self.clocks.time, self.evictions - evictions)
+        evictions, capacity = self.evictions - evictions, self._contexts["source"].capacity
+        return Features(
+            values, values, *sources, facts.interim, self.clocks.time, evictions, capacity, growth
+        )

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nidplug.base.jit import kernel
 from nidplug.base.stored import Snapshot, Stored
-from nidplug.features.stream import SOURCE_CAPACITY, Features
+from nidplug.features.stream import CAPACITIES, Features
 
 LENGTH = 10
 _LEVELS = 65535  # history is kept in 16 bits, which halves the engine's largest table
@@ -64,20 +64,34 @@ class Windows:
 
     def __init__(self, width: int, inputs_name: str = "") -> None:
         """`inputs_name` tells which features and scaling the rows have."""
-        self._inputs_name = inputs_name
+        self._inputs_name, self._width = inputs_name, width
+        self._start(0)
+
+    def _start(self, capacity: int) -> None:
         # Position first: hosts that send one flow touch only a tenth of the pages.
-        self._history = np.zeros((LENGTH, SOURCE_CAPACITY, width), np.uint16)
-        self._counts = np.zeros(SOURCE_CAPACITY, np.int64)
+        self._history = np.zeros((LENGTH, capacity, self._width), np.uint16)
+        self._counts = np.zeros(capacity, np.int64)
+
+    def _fit(self, features: Features) -> None:
+        """Follows the sources' table, whose slots it shares."""
+        history, counts, moves = self._history, self._counts, features.growth and features.growth.source_moves
+        self._start(features.source_capacity)
+        if moves is not None and len(moves) == len(counts):
+            counts = counts * (moves >= 0)
+            self._counts[moves[counts > 0]] = counts[counts > 0]
+            for place in range(LENGTH):
+                self._history[place, moves[counts > place]] = history[place, counts > place]
 
     def _tables(self) -> dict[str, NDArray[Any]]:
-        return {"counts": self._counts, "history": self._history.reshape(LENGTH * SOURCE_CAPACITY, -1)}
+        return {"counts": self._counts, "history": self._history.reshape(-1, self._width)}
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._tables(), {"inputs": self._inputs_name})
+        return Snapshot(self._tables(), {"inputs": self._inputs_name, "capacity": len(self._counts)})
 
     def restore(self, stored: Stored) -> None:
         """Another model's rows are of no use, and ten flows fill a window again."""
         if stored.notes["inputs"] == self._inputs_name:
+            self._start(stored.notes.get("capacity", CAPACITIES["source"]))
             stored.fill(self._tables())
 
     def clear(self) -> None:
@@ -87,6 +101,8 @@ class Windows:
         self, features: Features, rows: NDArray[np.float32], wanted: NDArray[np.bool_]
     ) -> NDArray[np.float32]:
         """Take in every flow's scaled row, and return the windows of the wanted flows."""
+        if len(self._counts) != features.source_capacity:
+            self._fit(features)
         positions = np.empty(len(rows), np.int64)
         _locate(features.sources, features.new_source, features.interim, self._counts, positions)
         out = np.zeros((np.count_nonzero(wanted), LENGTH, rows.shape[1]), np.float32)

@@ -240,6 +240,8 @@ class Rollup:
         rows, last, self._open_from = self._rows.used, self._open_from, (now - _LATE_SECONDS) // HOUR
         if self._open_from == last:
             return rows[:0]
+        for table in (self._rows, self._sources):
+            table.keep_ticks_low()
         over = np.flatnonzero((rows["hour"] < self._open_from) & (rows["key"] != 0))
         changed: Records = rows.take(over[rows["changed"][over]])
         _release(self._rows.index, rows["key"][over])

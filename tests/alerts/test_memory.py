@@ -50,7 +50,7 @@ def test_past_the_budget_low_severity_goes_first_and_that_is_told(tmp_path, warn
     assert [alert.flows for alert in alerts if alert.label == CONTROL] == [20] * 20
     assert len(alerts) > 400  # though they come round in turn
     assert sum(alert.label == "Scan" for alert in alerts) + counts.evicted_unalerted >= 3000
-    assert "raise --incident-memory" in warnings[0]
+    assert "raise --memory" in warnings[0]
     assert len(warnings) < 10
     assert incidents._ledger.held_bytes < 1.01e6
 

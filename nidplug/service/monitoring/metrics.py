@@ -53,6 +53,7 @@ class _Metrics(Collector):
             ("shed_flows", "Unclear flows left to the screen, for want of time.", counts.shed),
             ("zeek_dropped_flows", "Flows that Zeek dropped from its backlog.", counts.dropped_by_zeek),
             ("skipped", "Rows, files and messages that could not be used.", self._sensors.reading.skipped),
+            ("crowded", "Times that the site had outgrown its tables: raise `memory`.", counts.crowded),
             ("evictions", "Context entries pushed out by newer ones.", counts.evictions),
         ):
             yield Counter(f"nidplug_{name}", about, count)
