@@ -96,6 +96,7 @@ class FlowJudge:
         if not plain.any():
             return Vetted([], cleared)
         is_lead, doubts = cleared.copy(), activity.notes["flow_doubt"]
+        self._vetting.begin(seen, model.classes, verdicts.classes)
         for code in np.flatnonzero(np.bincount(verdicts.classes)[1:]) + 1:
             if (label := model.classes[code]) not in model.vetted or label not in CLASSES:
                 continue

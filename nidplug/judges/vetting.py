@@ -1,6 +1,6 @@
 """Asks of each flagged flow the evidence that defines its class. Odd is not bad: every network polls and retries."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from nidplug.features.context import FORGET_SECONDS
 from nidplug.features.stream import ROW, Features
 from nidplug.flows import BY_LOOKUP, OTHER_SERVICE, STATES, Records
 from nidplug.judges.activity import Seen
+from nidplug.judges.bounces import Bounces
 from nidplug.judges.counters import fading
 from nidplug.names.table import CDN, HOSTING, KNOWN, NO_NAME, SERVICE, TRUSTED
 
@@ -170,6 +171,7 @@ def _bursts(
 class Vetting:
     def __init__(self) -> None:
         self._targets = Table(1 << 14, _TARGET)
+        self._bounces, self._is_bounce = Bounces(), np.zeros(0, np.bool_)
         self._rules: dict[str, Callable[[Flagged], Ruling]] = {
             SCAN: _scan,
             BRUTE_FORCE: _guessing,
@@ -178,7 +180,12 @@ class Vetting:
         }
 
     def parts(self) -> Mapping[str, Part]:
-        return {"flooded": self._targets}
+        return {"flooded": self._targets, "scanners": self._bounces.scanners}
+
+    def begin(self, seen: Seen, classes: Sequence[str], codes: NDArray[Any]) -> None:
+        """Comes before a batch's rulings, for the evidence that lies in flows of another class."""
+        is_probe, is_flood = ((np.array(classes) == label)[codes] for label in (SCAN, FLOOD))
+        self._is_bounce = self._bounces.find(seen, is_probe, is_flood)
 
     def _flood(self, flagged: Flagged) -> Ruling:
         """A rate far above what the target gets otherwise."""
@@ -192,6 +199,7 @@ class Vetting:
         is_crowd = facts["from_inside"] & of_many & (facts["is_tracked"] | (bursts < 2500))
         against = {
             Doubt.NO_REQUEST: f["to_group"] > 0,
+            Doubt.REPLY: self._is_bounce[f.rows],
             Doubt.STREAM: (f["duration_ms"] > 5000) & (bursts < 10) & ~is_torrent,
             Doubt.CROWD: is_crowd & ~is_torrent,
             Doubt.ORDINARY_TARGET: (bursts * 2 < f["target_burst"]) & ~is_torrent,
