@@ -33,6 +33,13 @@ class Pcap:
     def udp(self, at, src, dst, data):
         self.ip(at, src[0], dst[0], 17, struct.pack("!HHHH", src[1], dst[1], 8 + len(data), 0) + data)
 
+    def unreachable(self, at, sender):
+        """The ICMP error that quotes the last packet."""
+        quoted = self.frames[-1][1][14:]
+        self.ip(
+            at, sender, str(IPv4Address(quoted[12:16])), 1, struct.pack("!BBHI", 3, 3, 0, 0) + quoted[:548]
+        )
+
     def session(self, at, client, server, turns, pause=0.01):
         """`turns` are (from the client?, bytes). The SYN-ACK takes 20 ms, and its ACK 5 ms."""
         seq = {True: 1001, False: 5001}

@@ -11,30 +11,24 @@ needs_suricata = pytest.mark.skipif(not shutil.which("suricata"), reason="Surica
 _CONFIG = """%YAML 1.1
 ---
 unix-command: {{enabled: no}}
+af-packet: [{{interface: default, threads: 1, cluster-id: 9, cluster-type: cluster_flow}}]
 outputs:
   - eve-log: {{enabled: yes, filetype: {kind}, filename: "{name}", community-id: true, types: {types}}}
 """
 
 
-def run_suricata(pcap, folder, socket=None, rules="", types="[alert, http, flow]"):
+def suricata_command(folder, socket=None, rules="", types="[alert, http, flow]"):
+    """To be run in `folder`, with a source of packets added."""
     folder.mkdir(exist_ok=True)
     (folder / "suricata.yaml").write_text(
         _CONFIG.format(kind="unix_stream" if socket else "regular", name=socket or "eve.json", types=types)
     )
     (folder / "test.rules").write_text(rules)
-    command = [
-        "suricata",
-        "-c",
-        "suricata.yaml",
-        "-S",
-        "test.rules",
-        "-k",
-        "none",
-        "-l",
-        ".",
-        "-r",
-        str(pcap),
-    ]
+    return ["suricata", "-c", "suricata.yaml", "-S", "test.rules", "-k", "none", "-l", "."]
+
+
+def run_suricata(pcap, folder, socket=None, **options):
+    command = [*suricata_command(folder, socket, **options), "-r", str(pcap)]
     subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=120)
     return folder / "eve.json"
 

@@ -41,7 +41,7 @@ def _new_server(alert: Alert) -> dict[str, Any]:
 def _name(alert: Alert) -> dict[str, Any]:
     """Where Suricata would have it. An alert doesn't keep its protocol, so the port stands for that."""
     if alert.is_of_lookups:
-        return {"dns": {"query": [{"type": "query", "rrname": alert.name}]}}
+        return {"dns": {"version": 2, "query": [{"type": "query", "rrname": alert.name}]}}
     return (
         {"http": {"hostname": alert.name}} if alert.dst_port in _HTTP_PORTS else {"tls": {"sni": alert.name}}
     )
