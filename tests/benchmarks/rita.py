@@ -1,6 +1,6 @@
 """The three indicators of RITA 5, without its modifiers, at the levels that it rates high."""
 
-import math
+from tests.benchmarks.rita_formula import BEACON_SCORE, DAY, LONG_SECONDS, SUBDOMAINS, beacon_score
 from collections import defaultdict
 from ipaddress import ip_address
 
@@ -10,44 +10,7 @@ from nidplug.base.addresses import from_pair
 from nidplug.events import LOOKUP
 from tests.benchmarks.sites import Claim
 
-BEACON_SCORE, LONG_SECONDS, SUBDOMAINS = 0.9, 8 * 3600, 800
-DAY, BINS = 86_400, 24
-_FEWEST_FLOWS, _FEWEST_BINS, _FEWEST_FOR_LEVELS, _ENOUGH_IN_A_ROW = 4, 6, 11, 12
 _SECOND_LEVELS = {"com", "net", "org", "co", "edu", "gov", "ac"}
-
-
-def regularity(values):
-    """The mean of two scores: by Bowley's skew, and by the MAD over the median."""
-    low, middle, high = np.percentile(values, [25, 50, 75])
-    skew = (low + high - 2 * middle) / (high - low) if high - low >= 10 and low < middle < high else 0
-    spread = np.median(np.abs(values - middle)) / middle if middle >= 1 else 1
-    return (1 - abs(skew) + max(1 - spread, 0)) / 2
-
-
-def evenness(counts):
-    """By the hours' spread, or by how many of the busy hours lie on two levels, with one stray forgiven."""
-    busy = counts[counts > 0]
-    levels = np.sort(np.bincount(busy // math.ceil(0.05 * busy.max())))
-    two_levels = levels[-2:].sum() / (len(busy) - 1) if len(busy) >= _FEWEST_FOR_LEVELS else 0
-    return min(max(1 - counts.std() / counts.mean(), two_levels), 1)
-
-
-def coverage(times, counts, span):
-    """The share of the day from first to last, or the longest run of busy hours as a share of twelve."""
-    if np.count_nonzero(counts) < _FEWEST_BINS:
-        return 0
-    run = np.diff(np.flatnonzero(np.r_[0, counts, counts, 0] == 0)).max() - 1
-    return min(max(np.ptp(times) / span, run / _ENOUGH_IN_A_ROW), 1)
-
-
-def beacon_score(times, sizes, start, end):
-    gaps = np.diff(np.unique(np.floor(times)))
-    if len(gaps) < _FEWEST_FLOWS - 1:
-        return 0
-    counts = np.histogram(times, BINS, (start, end))[0]
-    return np.mean(
-        [regularity(gaps), regularity(sizes), evenness(counts), coverage(times, counts, end - start)]
-    )
 
 
 def _texts(column):

@@ -23,7 +23,7 @@ _PART = 100_000
 
 def real_flows(inputs):
     tables = []
-    for flows in read_logs(find_logs(inputs), Reading(details=True)):
+    for flows in (flows for log in find_logs(inputs) for flows in read_logs([log], Reading(details=True))):
         table = flows.table.drop_columns("ts").append_column("ts", pa.array(flows.records["ts"].copy()))
         tables.append(table.select([name for name in COLUMNS if name in table.column_names]))
     return pa.concat_tables(tables, promote_options="default").select(COLUMNS).combine_chunks()
@@ -138,3 +138,50 @@ def write_eve(path, tables):
                     f"{tcp * (f.proto == 'tcp')}}}\n"
                 )
     return path
+
+
+_DESKTOPS = {
+    "ubuntu-desktop": "192.168.1.109",
+    "office-wednesday": "192.168.1.104",
+    "office-saturday": "192.168.1.104",
+    "beacon-numinon": "192.168.2.115",
+}
+
+
+def _day_of(path, host):
+    """A host's rows as text, with each one's time from the log's start."""
+    with gzip.open(path, "rt", errors="replace") as file:
+        head = list(itertools.takewhile(lambda line: line[0] == "#", file))
+    names = next(line for line in head if line.startswith("#fields")).split()[1:]
+    rows = pd.read_csv(
+        path, sep="\t", names=names, dtype=str, keep_default_na=False, quoting=3, skiprows=len(head)
+    )
+    return head, rows[rows["id.orig_h"] == host]
+
+
+def write_desktops(folder, sites, hosts):
+    """A day of real desktops with their dns, ssl and http logs, each copy at its own time of day. Returns the rows."""
+    folder.mkdir()
+    shifts, total = np.random.default_rng(0).uniform(0, 86400, hosts), 0
+    for log in ("conn", "dns", "ssl", "http"):
+        heads, days = zip(
+            *(_day_of(sites / name / f"{log}.log.gz", host) for name, host in _DESKTOPS.items()), strict=True
+        )
+        columns = days[0].columns
+        days = [day.reindex(columns=columns, fill_value="-").astype({"ts": float}) for day in days]
+        made = pd.concat(
+            days[number % len(days)].assign(
+                ts=lambda day, shift=shift: 1_767_225_600 + (day["ts"] + shift) % 86400,
+                uid=lambda day, number=number: day["uid"].str[:-3] + f"{number:03x}",
+                **{"id.orig_h": f"10.2.{number // 250}.{number % 250 + 1}"},
+            )
+            for number, shift in enumerate(shifts)
+        )
+        ends = made["ts"] + (pd.to_numeric(made["duration"], "coerce").fillna(0) if log == "conn" else 0)
+        with (folder / f"{log}.log").open("w") as file:
+            file.writelines(heads[0])
+            made.iloc[np.argsort(ends)].to_csv(
+                file, sep="\t", header=False, index=False, quoting=3, float_format="%.6f"
+            )
+        total += len(made)
+    return total
