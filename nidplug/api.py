@@ -2,7 +2,7 @@
 
 import socket
 import tempfile
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,9 +36,8 @@ from nidplug.sensor import Sensor
 from nidplug.service.state.checkpoint import SCORED, Checkpoint
 from nidplug.service.state.keeping import keep
 from nidplug.settings import ALL_DAYS, ALL_DISK, Settings
-from nidplug.sources.logs.columns import DETAILS, TYPES
-from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog, canonical
-from nidplug.sources.logs.tables import table_flows
+from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog
+from nidplug.sources.logs.tables import from_pandas, table_flows
 from nidplug.sources.merge import in_step
 from nidplug.sources.order import backwards, is_newest_first, tell_turned, times_of
 from nidplug.sources.reading import Reading
@@ -176,26 +175,13 @@ def _read(table: Any, reading: Reading, log: SideLog | None = None) -> _Table:
     if type(table).__module__.startswith("pandas"):
         if log and table.empty:  # ZAT gives no columns for a log with no rows
             return _Table([])
-        table = _from_pandas(table, log.types if log else TYPES | DETAILS)
+        table = from_pandas(table, log)
     name = f"the {log.name} table" if log else "the table"
-    batches = list(table_flows(pa.table(table), name, reading, first_row=0, log=log))
+    batches = list(table_flows(pa.table(table), name, reading, log))
     if not is_newest_first(times_of(batches)):
         return _Table(batches)
     tell_turned(name, reading)
     return _Table([backwards(batch) for batch in reversed(batches)], is_turned=True)
-
-
-def _from_pandas(frame: Any, wanted: Container[str]) -> pa.Table:
-    columns = {name: frame.index.get_level_values(name) for name in frame.index.names if name}  # ZAT's ts
-    columns |= dict(reversed(list(frame.items())))  # of two with one name, the first
-    arrays = {}
-    for name, column in columns.items():
-        if canonical(str(name)) in wanted:
-            try:
-                arrays[str(name)] = pa.array(column, from_pandas=True)
-            except pa.ArrowException:  # numbers mixed with "-"
-                arrays[str(name)] = pa.array(column.astype("string"), from_pandas=True)
-    return pa.table(arrays)
 
 
 class LoadedModel:

@@ -52,7 +52,7 @@ def small_buffers(monkeypatch):
 
 @pytest.mark.parametrize("form", [tsv, csv, json_lines, parquet])
 def test_a_newest_first_export_is_read_oldest_first(form, tmp_path, warnings, small_buffers):
-    rows = [row(n, duration=n * 7 % 50) for n in range(2500)]
+    rows = [row(n, duration=n * 7 % 50 + 0.5) for n in range(2500)]
     forwards, _ = read(save(tmp_path / "forwards", form(rows)))
     assert warnings == []
     assert_same(read(save(tmp_path / "backwards", form(rows[::-1])))[0], forwards)

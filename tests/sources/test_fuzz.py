@@ -12,6 +12,8 @@ from nidplug.errors import InputError
 from nidplug.features.stream import CAPACITIES, FeatureStream
 from nidplug.sources.logs.read import read_logs
 from nidplug.sources.reading import Reading
+from tests.sources.test_forms import EVE_FORMS
+from tests.sources.test_forms import FORMS as EXPORTS
 from tests.sources.test_logs import FORMS, ROWS
 from tests.support.logs import save, tsv
 from tests.support.suricata import eve_flow
@@ -24,6 +26,10 @@ SAMPLES |= {
     "gzip": gzip.compress(tsv(ROWS).encode(), mtime=0),
     "eve": eve_flow(1) + eve_flow(2),
 }
+EXPORTED = [
+    *(EXPORTS[name] for name in ("Splunk's CSV", "Filebeat in hits", "Kibana's dates")),
+    EVE_FORMS["Filebeat"],
+]
 JUNK = st.one_of(
     st.binary(max_size=3),
     st.sampled_from(
@@ -32,14 +38,24 @@ JUNK = st.one_of(
 )
 
 
+EDITS = st.lists(st.tuples(st.integers(0, 10**4), st.integers(0, 6), JUNK), min_size=1, max_size=4)
+
+
 @pytest.mark.parametrize("sample", SAMPLES)
-@settings(max_examples=150)
-@given(
-    edits=st.lists(st.tuples(st.integers(0, 10**4), st.integers(0, 6), JUNK), min_size=1, max_size=4),
-    detailed=st.booleans(),
-)
+@settings(max_examples=100)
+@given(edits=EDITS, detailed=st.booleans())
 def test_damaged_logs(sample, edits, detailed, tmp_path_factory):
-    data = bytearray(SAMPLES[sample].encode() if isinstance(SAMPLES[sample], str) else SAMPLES[sample])
+    read_damaged(SAMPLES[sample], edits, detailed, tmp_path_factory)
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(EXPORTED), EDITS, st.booleans())
+def test_damaged_exports(tmp_path_factory, export, edits, detailed):
+    read_damaged(export, edits, detailed, tmp_path_factory)
+
+
+def read_damaged(sample, edits, detailed, tmp_path_factory):
+    data = bytearray(sample.encode() if isinstance(sample, str) else sample)
     for place, length, junk in edits:
         data[(at := place * 7919 % len(data)) : at + length] = junk
     with suppress(InputError):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nidplug import flows
 from nidplug.base.addresses import parse_addresses
 from nidplug.base.arrays import codes_of, from_numpy, string_buffers, to_numpy
+from nidplug.base.padded import unpadded
 from nidplug.flows import FLOW, MAX_UID_BYTES, STATES, Flows, Records, service_kind
 from nidplug.sources.logs import segments
 from nidplug.sources.logs.blocks import POOL
@@ -43,40 +44,72 @@ DETAILS = {
     **dict.fromkeys(("logged_in", "is_ftp_login", "is_guest_login"), pa.bool_()),
 }
 """Columns that are read only on request. Most come from nidplug's Zeek package."""
+FRACTIONAL = ("ts", "duration", "synack", "ackdat")
+"""All other numbers are whole."""
+FAULT = "nidplug.fault"
+"""A column that says what is wrong with a row, if reading it already showed that."""
 ISO_TIME = pa.timestamp("ns", "UTC")
-_OPTIONAL = ("ip_proto", "history", "local_orig", "local_resp", "interim", *segments.COLUMNS)
+_OPTIONAL = (
+    "uid",
+    "service",
+    "ip_proto",
+    "history",
+    "local_orig",
+    "local_resp",
+    "interim",
+    *segments.COLUMNS,
+)
 REQUIRED = tuple(name for name in TYPES if name not in _OPTIONAL)
 _SPELLINGS: dict[str, str] = {name.replace(".", "").replace("_", ""): name for name in (*TYPES, *DETAILS)}
 _SPELLINGS |= {key.replace("_", ""): "sensor" for key in segments.SENSOR_KEYS}
 _PROTOCOLS = {name: code for code, name in flows.PROTOCOLS.items()}
+_PROTOCOLS |= {str(code): code for code in flows.PROTOCOLS}
+_PROTOCOLS |= dict.fromkeys(("icmp6", "icmpv6", "ipv6-icmp"), flows.ICMP6)
 _PROTOCOLS["unknown_transport"] = flows.UNKNOWN_TRANSPORT
 _STATE_CODES = {state: code for code, state in enumerate(STATES)}
 _UNASKED = re.compile(r"\^(d|h+r?)")
+_LIST_MARKS = re.compile(r"""[][ '"]|^(nan|None|null|NULL|<NA>)$""")  # as in ['ssl', 'http']
 _SIDES = (
     ("src", "dst"),
     ("src_port", "dst_port"),
     ("local_orig", "local_resp"),
     *((f"orig_{name}", f"resp_{name}") for name in ("bytes", "pkts", "ip_bytes")),
 )
-_LATEST_TIME = 1e11  # the year 5138; larger times are milliseconds
+_LATEST_TIME = 1e11  # the year 5138; larger times are in a smaller unit
 _LONGEST_SECONDS = 1e9
+
+
+def key_of(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def canonical(name: str) -> str:
     """Zeek's name for a column that may be spelt `id_orig_h`, `ID.Orig_H` or `detailed-label`."""
-    return _SPELLINGS.get("".join(filter(str.isalnum, name.lower())), name.strip())
+    return _SPELLINGS.get(key_of(name), name.strip())
 
 
 def missing(names: Collection[str]) -> list[str]:
     return [name for name in REQUIRED if name not in names]
 
 
-def _seconds(array: pa.Array) -> NDArray[np.float64]:
+def with_values(array: pa.Array, values: NDArray[np.float64]) -> pa.Array:
+    """Unset where `array` is, which must be no slice."""
+    return pa.Array.from_buffers(pa.float64(), len(values), [array.buffers()[0], pa.py_buffer(values)])
+
+
+def ticks_of(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How many of each time's unit make a second: its size tells."""
+    return np.select(
+        [times >= _LATEST_TIME * 1e6, times >= _LATEST_TIME * 1e3, times >= _LATEST_TIME], [1e9, 1e6, 1e3], 1
+    )
+
+
+def seconds_of(array: pa.Array) -> NDArray[np.float64]:
     if array.type == ISO_TIME:
         # Through whole microseconds, which gives the same double as parsing the decimal seconds.
         return np.asarray((to_numpy(array, np.int64, -2000) + 500) // 1000 / 1e6)
     seconds = to_numpy(array, np.float64, np.nan)
-    return np.where(seconds >= _LATEST_TIME, seconds / 1000, seconds)
+    return seconds / ticks_of(seconds) if (seconds >= _LATEST_TIME).any() else seconds
 
 
 def _turn_back(records: Records, history: pa.StringArray) -> None:
@@ -102,7 +135,7 @@ def _turn_back(records: Records, history: pa.StringArray) -> None:
 def fill_ends(column: Mapping[str, pa.Array], records: Records) -> Faults:
     """Writes the time, addresses and ports, which all of Zeek's logs give alike."""
     faults: Faults = {}
-    records["ts"] = seconds = _seconds(column["ts"])
+    records["ts"] = seconds = seconds_of(column["ts"])
     faults["ts"] = ~((seconds >= 0) & (seconds < _LATEST_TIME)), "a time"
     for field, side in (("src", "orig"), ("dst", "resp")):
         pairs, invalid = np.zeros((len(records), 2), np.uint64), np.zeros(len(records), np.bool_)
@@ -112,6 +145,31 @@ def fill_ends(column: Mapping[str, pa.Array], records: Records) -> Faults:
         sound = (ports >= 0) & (ports <= 65535) & (ports == np.floor(ports))
         records[f"{field}_port"], faults[f"id.{side}_p"] = np.where(sound, ports, 0), (~sound, "a port")
     return faults
+
+
+def uids_of(column: Mapping[str, pa.Array], records: Records) -> pa.Array:
+    """A row with none gets a digest of its addresses and ports, which its rows in other logs share."""
+    given = column.get("uid")
+    if given is not None and not given.null_count:
+        return given
+    import pyarrow.compute as pc  # slow to import
+
+    digests = np.zeros(len(records), np.uint64)
+    for part in (*records["src"].T, *records["dst"].T, records["src_port"], records["dst_port"]):
+        digests = (digests ^ (digests >> np.uint64(29)) ^ part) * np.uint64(0x9E3779B97F4A7C15)
+    text = np.full((len(records), 17), ord("N"), np.uint8)
+    text[:, 1:] = np.frombuffer(digests.astype(">u8").tobytes().hex().encode(), np.uint8).reshape(-1, 16)
+    return unpadded(text) if given is None else pc.coalesce(given, unpadded(text))
+
+
+def without_faults(table: pa.Table, reject: Callable[[int, str], None]) -> tuple[pa.Table, list[int]]:
+    """The rows with no FAULT, and their places. `reject` is told the others."""
+    faults = pa.concat_arrays(table[FAULT].chunks)
+    bad = np.diff(string_buffers(faults)[0]) > 0
+    for row in np.flatnonzero(bad).tolist():
+        reject(row, faults[row].as_py())
+    kept = np.flatnonzero(~bad)
+    return table.drop_columns(FAULT).take(from_numpy(kept)), kept.tolist()
 
 
 def reject_faults(
@@ -129,9 +187,12 @@ def reject_faults(
 def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bool) -> Flows:
     """The table's sound rows. `reject` is told the index of each other row, and what is wrong with it."""
     table = table.combine_chunks(POOL)
+    if "service" not in table.column_names:
+        table = table.append_column("service", pa.nulls(len(table), pa.string()))
     column = {name: table[name].chunk(0) for name in table.column_names if name in TYPES}
     records = np.zeros(table.num_rows, FLOW)
     faults = fill_ends(column, records)
+    column["uid"] = uids_of(column, records)
     for side in ("orig", "resp"):
         local = column.get(f"local_{side}")
         records[f"local_{side}"] = -1 if local is None else to_numpy(local, np.bool_, -1)
@@ -153,7 +214,7 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
     records["proto"] = proto
     records["state"] = state = codes_of(column["conn_state"], lambda text: _STATE_CODES.get(text.upper(), -1))
     faults["conn_state"] = state < 0, "one of Zeek's connection states"
-    records["service"] = codes_of(column["service"], service_kind)
+    records["service"] = codes_of(column["service"], lambda text: service_kind(_LIST_MARKS.sub("", text)))
     uid_bytes = np.diff(string_buffers(column["uid"])[0])
     faults["uid"] = (uid_bytes == 0) | (uid_bytes > MAX_UID_BYTES), f"1 to {MAX_UID_BYTES} bytes of text"
 
@@ -163,6 +224,8 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
         records["interim"] = to_numpy(column["interim"], np.bool_)
 
     bad = reject_faults(column, faults, reject)
+    if keep_table and "uid" not in table.column_names:
+        table = table.add_column(1, "uid", column["uid"])
     kept, details = (table, to_details(table)) if keep_table else (None, None)
     found = Flows(records, column["uid"], kept, details, segments.segments_of(column, records["segment"]))
     return found.take(np.flatnonzero(~bad)) if bad.any() else found

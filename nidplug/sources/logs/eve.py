@@ -13,17 +13,19 @@ from numpy.typing import NDArray
 from nidplug.base.arrays import codes_of, from_numpy, strings, to_numpy
 from nidplug.flows import ICMP, ICMP6, PROTOCOLS, STATES, TCP, UDP, UNKNOWN_TRANSPORT, Flows, joined
 from nidplug.sources.logs.blocks import Block
-from nidplug.sources.logs.columns import ISO_TIME, LABELS
+from nidplug.sources.logs.columns import ISO_TIME
+from nidplug.sources.logs.eve_counts import drew_only_errors, link_bytes
 from nidplug.sources.logs.eve_events import EveEvents, segment_columns
 from nidplug.sources.logs.json_lines import (
     ZEEK_KEY,
     EventPicker,
     JsonParser,
-    first_record,
+    labels_in,
     read_with_optional,
     select_lines,
 )
 from nidplug.sources.logs.parser import BadLines
+from nidplug.sources.logs.payloads import payload_sizes
 from nidplug.sources.order import is_newest_first
 from nidplug.sources.reading import Reading
 
@@ -37,9 +39,14 @@ _FIELDS = {
     **dict.fromkeys(("src_ip", "dest_ip", "proto", "app_proto"), pa.string()),
     **dict.fromkeys(("src_port", "dest_port", "icmp_type", "icmp_code"), pa.float64()),
     "vlan": pa.list_(pa.int32()),
-    "flow": pa.struct({**dict.fromkeys(_COUNTS, pa.float64()), "start": ISO_TIME, "end": ISO_TIME}),
+    "flow": pa.struct(
+        {**dict.fromkeys(_COUNTS, pa.float64()), "start": ISO_TIME, "end": ISO_TIME, "state": pa.string()}
+    ),
     "tcp": pa.struct(dict.fromkeys(("tcp_flags_ts", "tcp_flags_tc"), pa.string())),
 }
+# A record that has lost its type is known by its counts. Alerts have them too.
+_FLOW = r'"event_type"\s*:\s*"flow"|[{,]\s*"pkts_toserver"\s*:'
+_OTHER_TYPE = r'"event_type"\s*:\s*"([^f]|f[^l]|flow[^"])'
 _FIN, _SYN, _RST, _PSH = 1, 2, 4, 8
 _PROTOCOLS = {
     "tcp": TCP,
@@ -53,7 +60,6 @@ _PROTOCOLS = {
 }
 _SERVICES = {"failed": None, "": None, "tls": "ssl", "http2": "http"}
 _REPLIES = {8: 0, 0: 8, 13: 14, 14: 13, 128: 129, 129: 128, 133: 134, 134: 133, 135: 136, 136: 135}
-_ETHERNET = 14
 
 
 def _tcp_state(client: int, server: int, answered: bool) -> str:
@@ -121,7 +127,17 @@ def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Ar
     proto = codes_of(eve["proto"], _protocol)
     tcp, icmp = proto == TCP, (proto == ICMP) | (proto == ICMP6)
     client, server = (codes_of(eve[f"tcp.tcp_flags_{way}"], _flags) for way in ("ts", "tc"))
-    answered = numbers("flow.pkts_toclient") > 0
+    packets = [numbers(f"flow.pkts_{way}") for way in ("toserver", "toclient")]
+    sizes = [
+        numbers(f"flow.bytes_{way}") - layered * n
+        for way, n in zip(("toserver", "toclient"), packets, strict=True)
+    ]
+    # A TCP flow is new until its handshake ends, so there the server must have sent no flag either.
+    bounced = (proto == UDP) | (tcp & (client & _SYN > 0) & (server == 0))
+    bounced &= drew_only_errors(eve, [size / np.fmax(n, 1) for size, n in zip(sizes, packets, strict=True)])
+    packets[1], sizes[1] = np.where(bounced, 0, packets[1]), np.where(bounced, 0, sizes[1])
+    end = np.where(bounced & (packets[0] == 1), start, end)
+    answered = packets[1] > 0
     other = np.where(proto == UDP, np.where(answered, STATES.index("SF"), STATES.index("S0")), 0)
     kind, code = numbers("icmp_type", 0), numbers("icmp_code", 0)
     for request, reply in _REPLIES.items():
@@ -135,26 +151,10 @@ def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Ar
         "ip_proto": proto.astype(np.float64),
     }
 
-    ip_header = np.where(to_numpy(pc.match_substring(eve["src_ip"], ":"), np.bool_), 40, 20)
-    packets = [numbers(f"flow.pkts_{way}") for way in ("toserver", "toclient")]
-    sizes = [
-        numbers(f"flow.bytes_{way}") - layered * n
-        for way, n in zip(("toserver", "toclient"), packets, strict=True)
-    ]
-    # EVE has no payload sizes. Most TCP carries 12 bytes of timestamps, unless its packets are too small to.
-    stamped = np.logical_and.reduce(
-        [size >= n * (ip_header + 32) for size, n in zip(sizes, packets, strict=True)]
-    )
-    header = ip_header + np.where(tcp, 20 + 12 * stamped, 8)
-    for side, flags, count, size in zip(("orig", "resp"), (client, server), packets, sizes, strict=True):
-        pushed = flags & _PSH > 0
-        payload = np.maximum(size - count * header - 8 * tcp, pushed)
-        silent = tcp & (flags > 0) & ~pushed & (size < count * (ip_header + 60))
-        found |= {
-            f"{side}_pkts": count,
-            f"{side}_ip_bytes": size,
-            f"{side}_bytes": np.where(silent, 0, payload),
-        }
+    pushed, seen = [flags & _PSH > 0 for flags in (client, server)], [client > 0, server > 0]
+    payloads = payload_sizes(tcp, eve["src_ip"], packets, sizes, pushed, seen)  # EVE has none
+    for side, count, size, payload in zip(("orig", "resp"), packets, sizes, payloads, strict=True):
+        found |= {f"{side}_pkts": count, f"{side}_ip_bytes": size, f"{side}_bytes": payload}
 
     spoken = eve["app_proto"].dictionary_encode(null_encoding="encode")
     services = [_SERVICES.get(name or "", name) or "-" for name in spoken.dictionary.to_pylist()]
@@ -183,6 +183,7 @@ class EveParser(JsonParser):
 
     def __init__(self, name: str, reading: Reading) -> None:
         super().__init__(name, reading)
+        self.durations.are_seconds = True
         self._held: list[Flows] = []
         self._period = -1
         self._backwards = False
@@ -200,17 +201,15 @@ class EveParser(JsonParser):
         return EveEvents(self)
 
     def _select(self, block: Block) -> tuple[Block, Sequence[int], int]:
-        return select_lines(block, r'"event_type"\s*:\s*"flow"')
+        return select_lines(block, _FLOW, _OTHER_TYPE)
 
     def _read(self, block: Block) -> pa.Table:
-        record = first_record(block)
-        labels = {name: pa.string() for name in LABELS if self.reading.details and name in record}
-        read, optional = read_with_optional(block, _FIELDS | labels, {"host": pa.binary()})  # its sensor-name
+        read, optional = read_with_optional(self, block, _FIELDS, {"host": pa.binary()})  # its sensor-name
         read = read.flatten()
         eve = {name: pa.concat_arrays(read[name].chunks) for name in read.column_names}
-        tags = np.diff(to_numpy(eve["vlan"].offsets, np.int32))
         _face_the_server(eve)
-        columns = _as_conn(eve, _ETHERNET + 4 * tags) | {name: eve[name] for name in ("timestamp", *labels)}
+        columns = _as_conn(eve, link_bytes(eve, block))
+        columns |= {"timestamp": eve["timestamp"]} | (labels_in(self, block) if self.reading.details else {})
         columns |= segment_columns(eve["vlan"], optional["host"])
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 

@@ -16,7 +16,7 @@ from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.columns import ISO_TIME
 from nidplug.sources.logs.events import Columns, flags, matches, to_events
 from nidplug.sources.logs.json_events import PickedParser
-from nidplug.sources.logs.json_lines import first_record, read_with_optional, split_lines
+from nidplug.sources.logs.json_lines import read_with_optional, split_lines
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.side_logs import SIDE_LOGS
 from nidplug.sources.logs.zeek_events import repeated, with_commas
@@ -159,9 +159,8 @@ class _RecordParser(PickedParser):
         self.kind = kind
 
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]]:
-        first_record(block)  # which words a fault better than Arrow
         fields = _ENDS | {self.kind: pa.struct(_FIELDS[self.kind])}
-        table, optional = read_with_optional(block, fields, {"host": _TEXT})
+        table, optional = read_with_optional(self, block, fields, {"host": _TEXT})
         return table.flatten().flatten().append_column("host", optional["host"]), self.lines_of(block)
 
     def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:

@@ -156,7 +156,7 @@ def to_events(given: Columns, reject: Callable[[int, str], None]) -> Flows | Non
         _numbers(given, "code", 0x7FFF, NO_CODE),
         _numbers(given, "depth", 0xFFFF),
     )
-    records["uid"] = padded(given["uid"], events.UID_BYTES)
+    records["uid"] = padded(columns.uids_of(given, flow), events.UID_BYTES)
     if "verb" in given:
         for kind, code in ((LOOKUP, _qtype), (REQUEST, _method)):
             if (rows := records["kind"] == kind).any():

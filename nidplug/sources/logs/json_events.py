@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from nidplug.flows import Flows
-from nidplug.sources.logs import segments, side_logs
 from nidplug.sources.logs.blocks import Block
-from nidplug.sources.logs.json_lines import first_record, read_columns, split_lines
-from nidplug.sources.logs.parser import BadLines, Parser
+from nidplug.sources.logs.json_lines import read_columns, split_lines
+from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.side_logs import SIDE_LOGS, UNLIKE, SideLog
 from nidplug.sources.reading import Reading
 
@@ -27,7 +26,7 @@ class PickedParser(Parser):
     def __init__(self, name: str, reading: Reading, log: SideLog) -> None:
         super().__init__(name, reading)
         self.log = log
-        self._numbers: Sequence[int] = ()
+        self._numbers: Sequence[int] = range(1 << 62)
 
     def lines_of(self, block: Block) -> Sequence[int]:
         return self._numbers[block.first_line : block.first_line + block.lines]
@@ -39,18 +38,10 @@ class PickedParser(Parser):
         owner.last_line = max(owner.last_line, self.last_line)
 
 
-class _SideParser(PickedParser):
+class SideParser(PickedParser):
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]]:
         assert self.log is not None
-        record = first_record(block)
-        spelt = {side_logs.canonical(key): key for key in record if key.isascii()}
-        types = {name: kind for name, kind in self.log.types.items() if name not in segments.COLUMNS}
-        if "answers" in types and not isinstance(record.get("answers"), str):
-            types["answers"] = pa.list_(pa.binary())
-        table = read_columns(block, record, spelt, types)
-        if block.lines > 1 and table["id.orig_h"].null_count:
-            raise BadLines  # some lines spell their keys another way
-        return table, self.lines_of(block)
+        return read_columns(self, block, self.log.types), self.lines_of(block)
 
 
 class JsonEvents:
@@ -58,7 +49,7 @@ class JsonEvents:
 
     def __init__(self, owner: Parser) -> None:
         self._owner = owner
-        self._parsers = [_SideParser(owner.name, owner.reading, log) for log in SIDE_LOGS.values()]
+        self._parsers = [SideParser(owner.name, owner.reading, log) for log in SIDE_LOGS.values()]
 
     def take(self, block: Block) -> tuple[list[Flows], Block]:
         """Their events, and the block with those lines left blank."""

@@ -1,8 +1,9 @@
 """Zeek's JSON logs, alone or mixed with other logs in one stream."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,39 +13,26 @@ import pyarrow.json
 from nidplug.base.arrays import strings, to_numpy
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns, segments
+from nidplug.sources.logs import columns, foreign, segments, side_logs
 from nidplug.sources.logs.blocks import POOL, Block
+from nidplug.sources.logs.column_names import CONN, are_zeeks_own
+from nidplug.sources.logs.json_text import BARE, are_wrapped, first_record, joined, lines_of
 from nidplug.sources.logs.parser import BadLines, Parser
 from nidplug.sources.looks import LOOK_LOGS
 from nidplug.sources.merge import inserted, joined_logs, places_among
 from nidplug.sources.reading import Reading
 
-MAX_NESTING = 100
 _CONN_MARKS = r'"(conn_state|orig_ip_bytes)"\s*:|"(_path|@stream)"\s*:\s*"conn"'
 _OTHER_PATH = rf'"(_path|@stream)"\s*:\s*"({"|".join(LOOK_LOGS)})"'
 # As keys: in a value, which anyone can put there by a DNS query, the quotes would be escaped.
-EVE_KEY, ZEEK_KEY = r'[{,]\s*"event_type"\s*:', r'[{,]\s*"(ts|conn_state)"\s*:'
+EVE_KEY, ZEEK_KEY = r'[{,]\s*"(event_type|pkts_toserver)"\s*:', r'[{,]\s*"(ts|conn_state|_path)"\s*:'
 # Zeek leaves out what is unset, but never these. Without them every flow would look unanswered.
 _ALWAYS_COUNTED = ("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
 _SEGMENT_KEYS = dict.fromkeys(segments.SENSOR_KEYS, pa.binary()) | dict.fromkeys(
     ("vlan", "inner_vlan"), pa.float64()
 )
+_BARE = re.compile(BARE.encode())
 _OBJECT = r"^\s*(\{.*\})?\s*$"
-
-
-def first_record(block: Block) -> dict[str, Any]:
-    line = block.head
-    if line.count(b"{") + line.count(b"[") > MAX_NESTING:
-        bare = np.frombuffer(re.sub(rb'"(?:[^"\\]|\\.)*+"', b"", line), np.uint8) | 32
-        if np.cumsum((bare == ord("{")).astype(int) - (bare == ord("}"))).max() > MAX_NESTING:
-            raise BadLines(f"the record is nested more than {MAX_NESTING} deep")
-    try:
-        record = json.loads(line)
-    except ValueError as error:
-        raise BadLines(f"not valid JSON: {getattr(error, 'msg', error)}") from None
-    if not isinstance(record, dict):
-        raise BadLines("not a JSON object")
-    return record
 
 
 def read_json(block: Block, fields: dict[str, pa.DataType]) -> pa.Table:
@@ -60,48 +48,36 @@ def read_json(block: Block, fields: dict[str, pa.DataType]) -> pa.Table:
     return table
 
 
-def _lines(block: Block) -> pa.Array:
-    ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n")) + 1
-    offsets = np.concatenate([[0], ends]).astype(np.int32)
-    return pa.Array.from_buffers(
-        pa.binary(), block.lines, [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
-    )
-
-
-def _plain_values(block: Block, key: str) -> pa.Array:
-    """The text or number that follows this key in each line."""
-    import pyarrow.compute as pc
-
-    found = pc.extract_regex(
-        _lines(block), rf'[{{,]\s*"{key}"\s*:\s*(?:"(?P<text>[^"]*)"|(?P<number>[\d.]+))'
-    )
-    return pc.binary_join_element_wise(*found.flatten(), b"")
-
-
 def read_with_optional(
-    block: Block, fields: dict[str, pa.DataType], optional: dict[str, pa.DataType]
+    parser: Parser, block: Block, fields: dict[str, pa.DataType], optional: dict[str, pa.DataType]
 ) -> tuple[pa.Table, dict[str, pa.Array]]:
-    """The fields, and the `optional` ones as text. Where those lack their usual types, they are searched for."""
-    try:
+    """EVE's fields, and the `optional` ones as text."""
+    with suppress(BadLines, pa.ArrowInvalid):
         table = read_json(block, fields | optional)
-    except pa.ArrowInvalid as error:
-        if not any(f"Column(/{key})" in str(error) for key in optional):
-            raise
-        return read_json(block, fields), {
-            key: segments.as_text(_plain_values(block, key)) for key in optional
-        }
-    return table.select(list(fields)), {key: segments.as_text(table[key]) for key in optional}
+        if not table["src_ip"].null_count:
+            return table.select(list(fields)), {key: segments.as_text(table[key]) for key in optional}
+    from nidplug.sources.logs.json_mapped import mapped_eve  # slow to import
+
+    return mapped_eve(parser, block, fields, tuple(optional))
 
 
-def read_columns(
-    block: Block, first: dict[str, Any], spelt: dict[str, str], types: dict[str, pa.DataType]
-) -> pa.Table:
-    """The columns of `types` and the segment's, under Zeek's names. `spelt` has the keys of the first record."""
+def read_text(block: Block, key: str) -> pa.Array:
+    """One of EVE's keys that is seldom needed."""
+    from nidplug.sources.logs.json_mapped import mapped_text  # slow to import
+
+    return mapped_text(block, key)
+
+
+def _read_plainly(block: Block, first: dict[str, Any], types: dict[str, pa.DataType]) -> pa.Table:
+    """The first record shows the spelling and the types."""
+    spelt = {side_logs.canonical(key): key for key in first if key.isascii()}
     if isinstance(first.get("ts"), str):
         types = types | {"ts": columns.ISO_TIME}
-    fields = {spelt.get(name, name): kind for name, kind in types.items()}
-    table, places = read_with_optional(block, fields, _SEGMENT_KEYS)
-    table = table.rename_columns(list(types))
+    if "answers" in types and not isinstance(first.get("answers"), str):
+        types = types | {"answers": pa.list_(pa.binary())}
+    table = read_json(block, {spelt.get(name, name): kind for name, kind in types.items()} | _SEGMENT_KEYS)
+    places = {key: segments.as_text(table[key]) for key in _SEGMENT_KEYS}
+    table = table.drop_columns(list(_SEGMENT_KEYS)).rename_columns(list(types))
     sensors = [places.pop(key) for key in segments.SENSOR_KEYS]
     places["sensor"] = min(sensors, key=lambda column: column.null_count)
     for name, column in places.items():
@@ -109,13 +85,33 @@ def read_columns(
     return table
 
 
-def _joined(lines: pa.Array) -> bytes:
-    return bytes(lines.buffers()[2][: lines.total_values_length]) if len(lines) else b""
+def read_columns(parser: Parser, block: Block, types: dict[str, pa.DataType]) -> pa.Table:
+    """The columns of `types` under Zeek's names. Records as Zeek writes them take the quick way."""
+    first, log = first_record(block), parser.log.name if parser.log else CONN
+    needed = ("ts", "id.orig_h", *(() if parser.log else _ALWAYS_COUNTED))
+    if are_zeeks_own(tuple(first), log):
+        with suppress(BadLines, pa.ArrowInvalid):
+            plain = {name: kind for name, kind in types.items() if name not in segments.COLUMNS}
+            table = _read_plainly(block, first, plain)
+            if not any(table[name].null_count for name in needed):
+                return table
+    from nidplug.sources.logs.json_mapped import mapped_zeek  # slow to import
+
+    return mapped_zeek(parser, block, types, log, needed[2:])
+
+
+def labels_in(parser: Parser, block: Block) -> dict[str, pa.Array]:
+    """Those that any of its lines has, as text."""
+    if b"label" not in block.data.lower():
+        return {}
+    from nidplug.sources.logs.json_mapped import mapped_labels  # slow to import
+
+    return mapped_labels(parser, block)
 
 
 def _picked(block: Block, lines: pa.Array, keep: pa.Array) -> tuple[Block, list[int]]:
     numbers = np.flatnonzero(to_numpy(keep, np.bool_)) + block.first_line
-    return Block(_joined(lines.filter(keep)), 0, len(numbers)), numbers.tolist()
+    return Block(joined(lines.filter(keep)), 0, len(numbers)), numbers.tolist()
 
 
 def _parted(block: Block, lines: pa.Array, chosen: pa.Array) -> tuple[Block, Block]:
@@ -123,7 +119,7 @@ def _parted(block: Block, lines: pa.Array, chosen: pa.Array) -> tuple[Block, Blo
     import pyarrow.compute as pc
 
     blank = strings(["\n"]).cast(pa.binary())[0]
-    some, others = (_joined(pc.if_else(chosen, *pair)) for pair in ((lines, blank), (blank, lines)))
+    some, others = (joined(pc.if_else(chosen, *pair)) for pair in ((lines, blank), (blank, lines)))
     return Block(some, block.first_line, block.lines), Block(others, block.first_line, block.lines)
 
 
@@ -133,21 +129,21 @@ def split_lines(
     """The lines that match `sure`, or `likely` but not `unless`; their numbers; and the block with them blank."""
     import pyarrow.compute as pc
 
-    lines = _lines(block)
+    lines = lines_of(block)
     keep = pc.match_substring_regex(lines, f"{sure}|{likely}" if likely else sure)
     if not keep.true_count:
         return Block(b"", 0, 0), [], block
     if likely and (doubted := pc.match_substring_regex(lines, unless)).true_count:
         keep = pc.if_else(doubted, pc.match_substring_regex(lines, sure), keep)
     rest = pc.if_else(keep, strings(["\n"]).cast(pa.binary())[0], lines)
-    return *_picked(block, lines, keep), Block(_joined(rest), block.first_line, block.lines)
+    return *_picked(block, lines, keep), Block(joined(rest), block.first_line, block.lines)
 
 
 def select_lines(block: Block, wanted: str, unwanted: str | None = None) -> tuple[Block, list[int], int]:
     """The lines that match `wanted`, their numbers, and the count of other records."""
     import pyarrow.compute as pc  # slow to import, and only mixed streams need it
 
-    lines = _lines(block)
+    lines = lines_of(block)
     keep = pc.match_substring_regex(lines, wanted)
     if unwanted:
         keep = pc.and_not(keep, pc.match_substring_regex(lines, unwanted))
@@ -179,6 +175,9 @@ class JsonParser(Parser):
         """Parses the other sensor's records, in a stream that has both Zeek's and Suricata's."""
         self._counted: tuple[Block | None, int] = None, 0
         """The last block, and its flow marks: counting them twice would slow a plain conn log."""
+        self._start = b""
+        self._added_lines = 0
+        """By searches' answers, whose hits each count as a line."""
 
     def _new_picker(self) -> EventPicker:
         from nidplug.sources.logs.json_events import JsonEvents  # slow to import
@@ -196,12 +195,27 @@ class JsonParser(Parser):
         return pc.and_not(pc.match_substring_regex(lines, EVE_KEY), pc.match_substring_regex(lines, ZEEK_KEY))
 
     def feed(self, block: Block) -> Iterator[Flows]:
+        if self._added_lines:
+            block = replace(block, first_line=block.first_line + self._added_lines)
         self._counted = block, block.data.count(self._flow_mark)
+        if self._may_be_wrapped(block):
+            from nidplug.sources.logs.unwrap import unwrapped  # slow to import
+
+            lines_before, block = block.lines, unwrapped(block)
+            self._added_lines += block.lines - lines_before
+            self._counted = block, block.data.count(self._flow_mark)
         if self._counted[1] != block.lines and self._guest_mark in block.data:
-            lines = _lines(block)
+            lines = lines_of(block)
             if (are_guests := self._are_guests(lines)).true_count:
                 return self._feed_both(*_parted(block, lines, are_guests))
         return self._feed_own(block)
+
+    def _may_be_wrapped(self, block: Block) -> bool:
+        if not block.data or (
+            self._counted[1] == block.lines and _BARE.match(block.head) and b'"_raw"' not in block.head
+        ):
+            return False
+        return bool(are_wrapped(lines_of(block)).any())
 
     def _feed_both(self, guests: Block, own: Block) -> Iterator[Flows]:
         """Their flows are merged by time, so none may be held back."""
@@ -241,6 +255,7 @@ class JsonParser(Parser):
         return block, range(block.first_line, block.first_line + block.lines), 0
 
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
+        self._start = self._start or block.data[:4096]
         block, lines, others = self._select(block)
         table = self._read(block) if block.lines else None
         self._others += others
@@ -248,25 +263,18 @@ class JsonParser(Parser):
         return None if table is None else (table, lines)
 
     def _read(self, block: Block) -> pa.Table:
-        # The first record shows the spelling and the types. Lines that differ fail, and are split off.
-        record = first_record(block)
-        spelt = {columns.canonical(key): key for key in record if key.isascii()}
-        if lacking := [name for name in _ALWAYS_COUNTED if name not in spelt]:
-            raise BadLines(f"the record lacks {', '.join(lacking)}")
-        types = {name: kind for name, kind in columns.TYPES.items() if name not in segments.COLUMNS}
+        details = columns.DETAILS if self.reading.details else {}
+        types = {name: kind for name, kind in (columns.TYPES | details).items() if name not in columns.LABELS}
+        table = read_columns(self, block, types)
         if self.reading.details:
-            types |= columns.DETAILS
-            spelt.setdefault("detailed_label", "detailedlabel")
-            kinds = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+            labels = labels_in(self, block)
             for name in columns.LABELS:
-                types[name] = kinds.get(type(record.get(spelt.get(name, name))), pa.string())
-        table = read_columns(block, record, spelt, types)
-        if block.lines > 1 and any(table[name].null_count for name in ("id.orig_h", *_ALWAYS_COUNTED)):
-            raise BadLines
+                table = table.append_column(name, labels.get(name, pa.nulls(len(table), pa.string())))
         return table
 
     def finish(self) -> Iterator[Flows]:
         wanted = self.sound_rows if self.beside else self.flows
         if (self._others or self.event_rows) and not wanted and not self.bad_rows:
-            raise InputError(f"{self.name}: {self.without_flows}")
+            reason = foreign.WRAPPED_ROWS if foreign.holds_tsv_rows(self._start) else self.without_flows
+            raise InputError(f"{self.name}: {reason}")
         return super().finish()

@@ -4,23 +4,42 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
 from nidplug.sources.logs.blocks import Block
-from nidplug.sources.logs.columns import to_flows
+from nidplug.sources.logs.columns import FAULT, to_flows, without_faults
+from nidplug.sources.logs.durations import Durations
 from nidplug.sources.logs.side_logs import SideLog
 from nidplug.sources.looks import is_look_log
 from nidplug.sources.reading import Reading
+
+if TYPE_CHECKING:
+    from nidplug.sources.logs.mapping import Mapper
 
 GIVE_UP_AFTER = 100  # bad rows at the start of a file, with no good one
 
 
 class BadLines(Exception):
     """At least one line of a block can't be parsed. If the block is one line, the message says why."""
+
+
+def kind_of(head: bytes) -> str | None:
+    """The log that starts with this plain text: "conn", "eve", a side log's name, "open_conn", "conn_long" or None."""
+    from nidplug.sources.logs import forms  # which needs every parser
+
+    return forms.kind_of(head)
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, BadLines):
+        return str(error)[:200] or "the row can't be read"
+    return "the row is not UTF-8 text" if "UTF8" in str(error) else "the row can't be read"
 
 
 class Parser(ABC):
@@ -40,6 +59,13 @@ class Parser(ABC):
         """Whether it is named like open_conn or conn_long. In any other log, such rows are passed over."""
         self.scored_lines = 0
         """Rows up to this line are passed over, since an earlier run has scored them."""
+        self.durations = Durations(name, reading)
+
+    @cached_property
+    def mapper(self) -> "Mapper":
+        from nidplug.sources.logs.mapping import Mapper  # slow to import, and a sensor's own log needs none
+
+        return Mapper(self.name, self.reading, self.durations)
 
     @property
     def sound_rows(self) -> int:
@@ -56,7 +82,9 @@ class Parser(ABC):
 
     def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
         if self.log is None:
-            flows = to_flows(table, reject, self.reading.details or self.keeps_table)
+            flows = to_flows(
+                self.durations.in_seconds(table), reject, self.reading.details or self.keeps_table
+            )
             if self.of_looks:
                 flows.records["interim"] = True
             return flows or None
@@ -78,6 +106,12 @@ class Parser(ABC):
             parts.append(part)
         yield from self._flows(parts)
 
+    def in_rows(self, block: Block) -> Iterator[Flows]:
+        """As `feed`, for a table's unwrapped rows: in their order, with none held back."""
+        self.scored_lines = -1  # they count from 0
+        batches = Parser.feed(self, block)
+        return (batch.bare if batch.table and not self.reading.details else batch for batch in batches)
+
     def _table_without_blanks(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
         try:
             return self.table(block)
@@ -95,7 +129,7 @@ class Parser(ABC):
             part = self._table_without_blanks(block)
         except (BadLines, pa.ArrowInvalid) as error:
             if block.lines == 1:
-                self.skip(self.lines_of(block)[0], re.sub(r"Row #\d+: |,? in row \d+", "", str(error))[:200])
+                self.skip(self.lines_of(block)[0], _in_words(error))
             else:
                 for half in block.halves():
                     yield from self._tables(half)
@@ -121,7 +155,10 @@ class Parser(ABC):
             self._count(-1)
             self.skip(lines[row], reason)
 
-        if (batch := self.convert(table, reject)) is not None:
+        if FAULT in table.column_names:
+            table, kept = without_faults(table, reject)
+            lines = [lines[row] for row in kept]
+        if lines and (batch := self.convert(table, reject)) is not None:
             yield batch
 
     def skip(self, line: int, reason: str) -> None:

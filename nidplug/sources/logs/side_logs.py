@@ -20,7 +20,7 @@ class SideLog:
     """Those of its own without which no row tells anything. The rest differ between versions and packages."""
 
     def missing(self, names: Collection[str]) -> list[str]:
-        return [name for name in (*columns.ENDS, *self.needs) if name not in names]
+        return [name for name in (*columns.ENDS, *self.needs) if name not in names and name != "uid"]
 
     @property
     def types(self) -> dict[str, pa.DataType]:

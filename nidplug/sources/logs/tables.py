@@ -1,84 +1,137 @@
 """Tables that already have types: Parquet files, Arrow tables and DataFrames."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import columns, segments, side_logs
-from nidplug.sources.logs.side_logs import SideLog
+from nidplug.sources.logs import column_names, columns, foreign
+from nidplug.sources.logs.column_names import CONN, Layout, layout_of
+from nidplug.sources.logs.durations import Durations
+from nidplug.sources.logs.forms import json_parser_for
+from nidplug.sources.logs.json_events import SideParser
+from nidplug.sources.logs.mapping import Mapper
+from nidplug.sources.logs.parser import Parser
+from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog
+from nidplug.sources.logs.unwrap import as_json, unwrapped
 from nidplug.sources.logs.zeek_events import side_events
 from nidplug.sources.reading import Reading
 
 _ROWS = 1 << 15
-_NUMBER = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d"
-_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def _from_text(text: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.ChunkedArray:
-    text = pc.if_else(pc.is_in(text, pa.array(["-", "", "(empty)"])), None, text)
-    if kind in (pa.string(), pa.binary()):
-        return text.cast(kind)
-    if kind == pa.bool_():
-        return pc.match_substring_regex(text, "^[Tt1]")
-    if name == "ts" and pc.any(pc.match_substring(text, ":")).as_py():
-        zoned = pc.any(pc.match_substring_regex(text, r"Z$|:\d\d.*[+-]\d\d")).as_py()
-        text = pc.if_else(pc.match_substring_regex(text, _TIME), text, None)
-        return text.cast(columns.ISO_TIME if zoned else pa.timestamp("ns")).cast(columns.ISO_TIME)
-    # Text that is no number becomes one that the row is rejected for.
-    return pc.if_else(pc.match_substring_regex(text, _NUMBER), text, "inf").cast(kind)
+def _flat(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table
 
 
-def _converted(column: pa.ChunkedArray, name: str, kind: pa.DataType) -> pa.ChunkedArray:
-    if name in segments.COLUMNS:
-        return pa.chunked_array([segments.as_text(column)])
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    given = column.type
-    if pa.types.is_timestamp(given):
-        return column.cast(columns.ISO_TIME)
-    if pa.types.is_duration(given):
-        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _TICKS[given.unit])
-    if pa.types.is_list(given) or pa.types.is_large_list(given):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), ",").cast(kind)
-    if pa.types.is_floating(given):  # pandas' way to say unset
-        column = pc.if_else(pc.is_nan(column), None, column)
-    if pa.types.is_primitive(given) and kind not in (pa.string(), pa.binary()):
-        return column.cast(kind, safe=False)
-    return _from_text(column.cast(pa.string()), name, kind)
+def _layout(names: tuple[str, ...], log: SideLog | None) -> tuple[Layout, list[str]]:
+    """And what it lacks."""
+    layout = layout_of(names, log.name if log else CONN)
+    return layout, log.missing(layout.places) if log else layout.missing()
 
 
-def table_flows(
-    table: pa.Table, name: str, reading: Reading, first_row: int = 1, log: SideLog | None = None
+def _holds_records(names: tuple[str, ...], log: SideLog | None) -> bool:
+    """A table that has Zeek's own columns needs no record that it may hold beside them."""
+    layout, lacking = _layout(names, log)
+    return bool(lacking or layout.lacks_payload) and column_names.holds_records(names)
+
+
+def from_pandas(frame: Any, log: SideLog | None) -> pa.Table:
+    """The columns that may be read."""
+    given = {str(name): frame.index.get_level_values(name) for name in frame.index.names if name}  # ZAT's ts
+    given |= {
+        str(name): column for name, column in reversed(list(frame.items()))
+    }  # of two with one name, the first
+    names = tuple(given)
+    layout, lacking = _layout(names, log)
+    used = {names[place] for places in layout.places.values() for place in places}
+    arrays = {}
+    # What it lacks may lie in a column of records.
+    for name in (name for name in names if lacking or layout.lacks_payload or name in used):
+        try:
+            arrays[name] = pa.array(given[name], from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # numbers mixed with "-"
+            arrays[name] = pa.array(given[name].astype("string"), from_pandas=True)
+    return pa.table(arrays)
+
+
+def _pieces(table: pa.Table) -> Iterator[pa.Table]:
+    return (table[start : start + _ROWS] for start in range(0, len(table), _ROWS))
+
+
+def _mapped(
+    pieces: Iterable[pa.Table],
+    names: tuple[str, ...],
+    name: str,
+    reading: Reading,
+    row: int,
+    log: SideLog | None,
 ) -> Iterator[Flows]:
-    """Its flows, or its events if it is of a side log."""
+    layout, lacking = _layout(names, log)
+    if lacking:
+        raise InputError(f"{name}: {foreign.table_named(names) or 'the table lacks ' + ', '.join(lacking)}")
+    if not log and "service" not in layout.places:
+        reading.warn("service", f"{name} {foreign.NO_SERVICE}")
     wanted = log.types if log else columns.TYPES | (columns.DETAILS if reading.details else {})
-    places = {side_logs.canonical(column): at for at, column in reversed(list(enumerate(table.column_names)))}
-    if lacking := log.missing(places) if log else columns.missing(places):
-        raise InputError(f"{name}: the table lacks {', '.join(lacking)}")
-    for start in range(0, table.num_rows, _ROWS):
-        typed = {}
-        for column in (column for column in wanted if column in places):
-            try:
-                typed[column] = _converted(
-                    table.column(places[column])[start : start + _ROWS], column, wanted[column]
-                )
-            except pa.ArrowException as error:
-                raise InputError(f"{name}: the column {column} can't be read: {error}") from error
+    mapper = Mapper(name, reading, durations := Durations(name, reading))
+    for piece in pieces:
 
-        def reject(row: int, reason: str, offset: int = first_row + start) -> None:
-            reading.skip(f"{name}: row {offset + row}", reason)
+        def column(place: int, piece: pa.Table = piece) -> pa.Array:
+            return pa.concat_arrays(piece.column(piece.column_names.index(names[place])).chunks)
 
+        numbers = list(range(row, row := row + len(piece)))
+
+        def reject(at: int, reason: str, numbers: list[int] = numbers) -> None:
+            reading.skip(f"{name}: row {numbers[at]}", reason)
+
+        try:
+            table = mapper.table(column, layout, wanted, len(piece))
+        except pa.ArrowException as error:
+            raise InputError(f"{name}: it holds text that is not UTF-8, or a time out of range") from error
+        if columns.FAULT in table.column_names:
+            table, kept = columns.without_faults(table, reject)
+            numbers[:] = [numbers[at] for at in kept]
+        if not numbers:
+            continue
         if log:
-            if (events := side_events(log, pa.table(typed), reject)) is not None:
+            if (events := side_events(log, table, reject)) is not None:
                 yield events
-        elif flows := columns.to_flows(pa.table(typed), reject, reading.details):
+        elif flows := columns.to_flows(durations.in_seconds(table), reject, reading.details):
             yield flows
+
+
+def table_flows(table: pa.Table, name: str, reading: Reading, log: SideLog | None = None) -> Iterator[Flows]:
+    """Its flows, one for each row and in its order, or its events if it is of a side log. Rows count from 0."""
+    table = _flat(table)
+    if not _holds_records(names := tuple(table.column_names), log):
+        yield from _mapped(_pieces(table), names, name, reading, 0, log)
+        return
+    parser: Parser | None = SideParser(name, reading, log) if log else None
+    for number, piece in enumerate(_pieces(table)):
+        rows = range(number * _ROWS, number * _ROWS + len(piece))
+        block = unwrapped(as_json(piece, rows))
+        parser = parser or json_parser_for(block, name, reading)
+        yield from parser.in_rows(block)
+    if parser and not log and parser.flows != len(table):
+        raise InputError(
+            f"{name}: {len(table) - parser.flows} of its rows are records of other logs, not flows"
+        )
+
+
+def _parsed(pieces: Iterable[pa.Table], name: str, reading: Reading, beside: bool) -> Iterator[Flows]:
+    parser, row = None, 1
+    for piece in pieces:
+        block = as_json(piece, range(row, row := row + len(piece)))
+        parser = parser or json_parser_for(block, name, reading)
+        parser.beside = beside
+        yield from parser.feed(block)
+    yield from parser.finish() if parser else ()
 
 
 def read_parquet(
@@ -87,15 +140,27 @@ def read_parquet(
     if not stream.seekable():
         raise InputError(f"{name}: Parquet can't be read from a pipe; name the file")
     try:
-        file, row = pyarrow.parquet.ParquetFile(stream), 1
-        names = {column: side_logs.canonical(column) for column in file.schema_arrow.names}
-        log = side_logs.side_log(names.values()) if beside else None
-        wanted = log.types if log else columns.TYPES | columns.DETAILS
-        known = [column for column in names if names[column] in wanted]
-        yield from table_flows(file.schema_arrow.empty_table(), name, reading, log=log)
-        for batch in file.iter_batches(_ROWS, columns=known):
-            batch.validate(full=True)
-            yield from table_flows(pa.Table.from_batches([batch]), name, reading, row, log)
-            row += len(batch)
+        file = pyarrow.parquet.ParquetFile(stream)
+        names = tuple(_flat(file.schema_arrow.empty_table()).column_names)
+        log = SIDE_LOGS.get(column_names.side_log_of(names) or "") if beside else None
+        # An export that names each row's log may hold several.
+        is_mixed = "_path" in layout_of(names).places and not column_names.are_zeeks_own(names)
+        holds_records = is_mixed or _holds_records(names, log)
+        used = {names[place] for places in _layout(names, log)[0].places.values() for place in places}
+        tops = [
+            top for top in file.schema_arrow.names if any(f"{name}.".startswith(f"{top}.") for name in used)
+        ]
+
+        def pieces() -> Iterator[pa.Table]:
+            for batch in file.iter_batches(_ROWS, columns=None if holds_records else tops):
+                batch.validate(full=True)
+                yield _flat(pa.Table.from_batches([batch]))
+
+        if holds_records:
+            yield from _parsed(pieces(), name, reading, beside)
+        else:
+            yield from _mapped(pieces(), names, name, reading, 1, log)
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"{name}: a damaged Parquet file: {error}") from error
+        raise InputError(
+            f"{name}: a damaged Parquet file, or one that is cut short. Copy it again"
+        ) from error

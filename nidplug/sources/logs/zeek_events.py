@@ -19,6 +19,7 @@ _REFUSED_TICKET = (
     r"|(KEY|NAME)_EXP|BAD_INTEGRITY"
 )
 _RCODES = ("NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED")
+_NUMERALS = tuple(map(str, range(24)))  # ECS gives a name, and Security Onion a number
 
 
 def repeated(word: str, rows: int) -> pa.Array:
@@ -39,7 +40,11 @@ def _dns(row: Columns) -> Columns:
         "name": row["query"],
         "verb": pc.coalesce(row["qtype"].cast(pa.int64(), safe=False).cast(pa.string()), row["qtype_name"]),
         "code": pc.coalesce(
-            row["rcode"], pc.index_in(row["rcode_name"], strings(_RCODES)).cast(pa.float64())
+            row["rcode"],
+            *(
+                pc.index_in(row["rcode_name"], strings(codes)).cast(pa.float64())
+                for codes in (_RCODES, _NUMERALS)
+            ),
         ),
         "answers": with_commas(answers) if pa.types.is_list(answers.type) else answers,
     }
