@@ -1,12 +1,13 @@
 """IP addresses as pairs of 64-bit integers."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import inlined, kernel
+from nidplug.base.jit import inlined, kernel, lean
 
 Network = IPv4Network | IPv6Network
 IPV4_PREFIX = 0xFFFF << 32
@@ -122,11 +123,23 @@ def from_pair(pair: NDArray[np.uint64]) -> IPv4Address | IPv6Address:
     return address.ipv4_mapped or address
 
 
+@lru_cache(1024)
+def _bounds(networks: tuple[Network, ...]) -> NDArray[np.uint64]:
+    ends = [(to_pair(network.network_address), to_pair(network.broadcast_address)) for network in networks]
+    return np.array(ends, np.uint64).reshape(-1, 4)
+
+
+@lean
+def _within(pairs: NDArray[np.uint64], bounds: NDArray[np.uint64], out: NDArray[np.bool_]) -> None:
+    for row in range(len(pairs)):
+        high, low, found = pairs[row, 0], pairs[row, 1], False
+        for at in range(len(bounds)):
+            found |= (bounds[at, 0] <= high <= bounds[at, 2]) & (bounds[at, 1] <= low <= bounds[at, 3])
+        out[row] = found
+
+
 def within(pairs: NDArray[np.uint64], networks: Iterable[Network]) -> NDArray[np.bool_]:
     """Which addresses lie in any of the networks."""
-    high, low = np.ascontiguousarray(pairs.T)
-    found = np.zeros(len(pairs), np.bool_)
-    for network in networks:
-        first, last = to_pair(network.network_address), to_pair(network.broadcast_address)
-        found |= (high >= first[0]) & (high <= last[0]) & (low >= first[1]) & (low <= last[1])
+    found = np.empty(len(pairs), np.bool_)
+    _within(pairs, _bounds(tuple(networks)), found)
     return found
