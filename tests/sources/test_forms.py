@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from nidplug.errors import InputError
 from nidplug.flows import joined
 from nidplug.sources.logs import blocks
+from nidplug.sources.logs.forms import parser_for
 from nidplug.sources.logs.json_members import JsonMembers
 from nidplug.sources.logs.parser import kind_of
 from nidplug.sources.logs.read import read_logs
@@ -22,7 +23,7 @@ from nidplug.sources.reading import Reading
 from tests.support import exports
 from tests.support.exports import WRAPPERS, dated, flattened, given, ndjson, nested, renamed, sheet
 from tests.support.logs import assert_same, csv, json_lines, lines, read, row, save, scan, tsv
-from tests.support.side_logs import eve_record, handshake, lookup, read_events, request, side_tsv
+from tests.support.side_logs import eve_record, flat, handshake, lookup, read_events, request, side_tsv
 from tests.support.suricata import eve_flow
 
 # Their payloads are what TCP with timestamps would carry, so an estimate is exact.
@@ -161,6 +162,7 @@ SIDE_FORMS = {
     "Kafka": lambda rows, log: ndjson({log: given(item)} for item in rows),
     "Filebeat": lambda rows, log: ndjson(nested(exports.filebeat_side(item, log)) for item in rows),
     "Kibana": lambda rows, log: sheet([exports.filebeat_side(item, log) for item in rows]),
+    "spaces": lambda rows, _: csv(flat(rows), "; "),
     "pandas": lambda rows, _: sheet(rows),
 }
 
@@ -181,6 +183,16 @@ def test_one_export_may_hold_several_logs(clean, tmp_path):
     rows = [exports.filebeat_side(lookup(), "dns"), *map(exports.filebeat, ROWS)]
     assert_same(read(path := save(tmp_path / "export", sheet(rows)))[0], clean)
     assert len(read_events(path)[0]) == 1
+
+
+def test_one_export_may_hold_both_sensors_flows(tmp_path):
+    records = [*map(exports.filebeat_eve, EVE), exports.filebeat(ROWS[0])]
+    assert len(read(save(tmp_path / "export", ndjson(map(nested, records))))[0]) == 3
+
+
+def test_a_renamed_duration_is_found_after_a_record_with_none(tmp_path):
+    rows = [*scan(1), renamed(row(1, duration=250), "duration=duration_ms")]
+    assert read(save(tmp_path / "export", json_lines(rows)))[0].records["duration"].tolist() == [0, 0.25]
 
 
 def test_eves_lookups_are_read_under_filebeats_names(tmp_path):
@@ -239,6 +251,7 @@ def test_a_port_of_40_point_000_is_never_taken_for_40(write, tmp_path, warnings)
         (csv(ROWS, "\t").expandtabs(), "tabs were turned to spaces"),
         ("".join(f"Nov 14 22:13:20 tap zeek: {lines([item], '#011')}" for item in ROWS), "no header"),
         (ndjson({"message": lines([item])} for item in ROWS), "TSV rows inside"),
+        (csv([row(ts=46023.375)]), "count of days"),
         (csv([row(ts="03/04/2026 09:00:00")]), "day and the month can't be told apart"),
         (sheet([exports.filebeat(row()) | {"event.duration": 1500.5}]), "not the nanoseconds"),
         (csv([row(n, duration=10**9 + n) for n in range(9)]), "too large to be seconds"),
@@ -262,6 +275,15 @@ def test_a_bad_record_is_named_by_its_line_in_the_export(wrapper, line, tmp_path
     records = [given(row(n, port="http" if n == 300 else 80)) for n in range(400)]
     assert len(read(save(tmp_path / "a", WRAPPERS[wrapper](records)))[0]) == 399
     assert warnings == [f"{tmp_path}/a:{line}: id.resp_p is 'http', not a number"]
+
+
+def test_a_followed_export_goes_on_from_its_header():
+    header, _, rows = WRAPPERS["Splunk's CSV"](RECORDS).replace("\r", "").encode().partition(b"\n")
+    first = parser_for(block := blocks.Block.of(header + b"\n", 1), "a", Reading())
+    assert not list(first.feed(block))
+    second = parser_for(block := blocks.Block.of(rows, 2), "a", Reading())
+    second.read_header(*first.header, 1)
+    assert sum(map(len, second.feed(block))) == len(ROWS)
 
 
 def test_text_from_the_network_cannot_pass_for_a_wrapped_record(tmp_path):

@@ -35,6 +35,11 @@ def among(texts: pa.Array, words: Iterable[str]) -> NDArray[np.bool_]:
     return to_numpy(pc.is_in(texts, strings(list(words)).cast(texts.type)), np.bool_) > 0
 
 
+def trimmed(texts: pa.Array) -> pa.Array:
+    """Of bytes, which need not be UTF-8."""
+    return pc.ascii_trim(texts.view(pa.string()), " ").view(texts.type)
+
+
 def plain_numbers(texts: pa.Array) -> Numbers:
     digits = pc.ascii_is_decimal(texts)
     sound = only(texts, matching(texts, _NUMBER)) if digits.false_count else texts

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from nidplug.events import LOGS
 from nidplug.sources.logs import columns, segments
-from nidplug.sources.logs.side_logs import SIDE_LOGS, canonical
+from nidplug.sources.logs.side_logs import SIDE_LOGS, UNLIKE, canonical
 
 CONN, EVE = "conn", "eve"
 _SOURCE = "source.ip source.address src_ip src_ip_zeek src_addr client.ip"
@@ -216,7 +216,7 @@ def holds_records(names: tuple[str, ...]) -> bool:
 
 def side_log_of(names: tuple[str, ...]) -> str | None:
     """The side log that has these columns."""
-    if "conn_state" in layout_of(names).places or {"request_path", "call_id"} & {*names}:
+    if "conn_state" in layout_of(names).places or {*UNLIKE} & {*names}:
         return None
     marked = (log for log in SIDE_LOGS.values() if layout_of(names, log.name).places.keys() & log.marks)
     return next((log.name for log in marked), None)

@@ -1,7 +1,7 @@
 """The rows under one header, as a table."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,7 +93,7 @@ class Dialect:
 
     def texts(self, block: Block, places: Sequence[int]) -> tuple[dict[int, pa.Array], list[int]]:
         """These columns, and the places in the block of their rows. Empty rows and repeated headers are left out."""
-        from nidplug.sources.logs.cells import among, matching  # slow to import
+        from nidplug.sources.logs.cells import among, matching, trimmed  # slow to import
 
         kept = ~matching(lines_of(block), rf'^[\x{ord(self.separator):02x}"\s]*$')
         if not kept.any():
@@ -101,7 +101,9 @@ class Dialect:
         table = self._read(block, dict.fromkeys(places, pa.binary()))
         kept &= ~among(table.column(0).chunk(0), [self.names[places[0]]])
         rows = np.flatnonzero(kept)
-        found = (column.chunk(0).take(from_numpy(rows)) for column in table.columns)
+        found: Iterable[pa.Array] = (column.chunk(0).take(from_numpy(rows)) for column in table.columns)
+        if self.quoted and self._is_respelt(block.data):
+            found = map(trimmed, found)
         return dict(zip(places, found, strict=True)), rows.tolist()
 
 

@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.logs import column_names, columns, foreign, segments, side_logs
+from nidplug.sources.logs import column_names, columns, foreign, segments
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.column_names import CONN, Layout, layout_of
 from nidplug.sources.logs.csv_rows import PADDING, Dialect, with_cells_joined
@@ -27,7 +27,7 @@ def _is_header(names: Sequence[str]) -> bool:
     known = layout_of(tuple(names)).places.keys() & columns.TYPES.keys()
     return (
         len(known) >= 3
-        or any(name.strip() in ("_raw", "event.original") for name in names)
+        or any(name.strip().lower() in ("_raw", "event.original") for name in names)
         or (bool(known) and column_names.holds_records(tuple(names)))
     )
 
@@ -157,14 +157,13 @@ class DelimitedParser(Parser):
     def _side_log(self, names: list[str]) -> SideLog | None:
         if not self.reading.events:
             return None
-        if self._path:
-            return side_logs.side_log(names, self._path)
-        return SIDE_LOGS.get(column_names.side_log_of(self._dialect.names) or "")
+        path = self._path.removeprefix("json_streaming_")
+        return SIDE_LOGS.get(path or column_names.side_log_of(tuple(names)) or "")
 
     def _set_side_names(self, line: int) -> None:
         """A header that is no use costs only its own rows, since flows may follow in the stream."""
         names = self._dialect.names
-        if (log := self._side_log(list(map(side_logs.canonical, names)))) is None:
+        if (log := self._side_log(list(names))) is None:
             return
         self._ever_side, self._layout, self.kind = True, layout_of(names, log.name, tuple(log.own)), log.name
         if lacking := log.missing(self._layout.places):
@@ -228,6 +227,11 @@ class DelimitedParser(Parser):
         else:
             table = self.mapper.table(texts.__getitem__, self._layout, wanted, len(rows))
         return table, lines if len(rows) == len(lines) else [lines[row] for row in rows]
+
+    def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
+        if self._dialect.quoted and self.sound_rows <= len(table) and foreign.are_sheet_days(table["ts"]):
+            raise InputError(f"{self.name}: {foreign.SHEET_DAYS}")
+        return super().convert(table, reject)
 
     def flush(self) -> Iterator[Flows]:
         yield from self._records.flush() if self._records else ()

@@ -46,7 +46,7 @@ _FIELDS = {
 }
 # A record that has lost its type is known by its counts. Alerts have them too.
 _FLOW = r'"event_type"\s*:\s*"flow"|[{,]\s*"pkts_toserver"\s*:'
-_OTHER_TYPE = r'"event_type"\s*:\s*"([^f]|f[^l]|flow[^"])'
+_OTHER_TYPE = r'"event_type"\s*:\s*"(?i:[^f ]|f[^l]|flow[_a-z])'
 _FIN, _SYN, _RST, _PSH = 1, 2, 4, 8
 _PROTOCOLS = {
     "tcp": TCP,

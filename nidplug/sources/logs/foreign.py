@@ -3,6 +3,10 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+import pyarrow as pa
+
+from nidplug.base.arrays import to_numpy
 from nidplug.errors import InputError
 from nidplug.sources.logs.columns import key_of
 
@@ -28,6 +32,9 @@ WRAPPED_ROWS = (
     "these are Zeek's TSV rows inside another log, with no header that names the columns. "
     "Ship Zeek's logs as JSON (LogAscii::use_json=T), or export their fields"
 )
+SHEET_DAYS = (
+    "its times seem to be a spreadsheet's count of days. Format them as dates with seconds, and save again"
+)
 NO_SERVICE = "has no service column (network.protocol in ECS), so every flow's protocol counts as unknown"
 SPACED = (
     "its tabs were turned to spaces, as a copy from a terminal does. "
@@ -43,6 +50,14 @@ def table_named(names: Sequence[str]) -> str | None:
         kind
         and f"this seems to be {kind}; nidplug reads Zeek's conn logs and Suricata's EVE. {_FROM_PACKETS}"
     )
+
+
+def are_sheet_days(times: pa.ChunkedArray) -> bool:
+    """Whether all lie in this century as a spreadsheet's days. As seconds they would be a few hours of 1970."""
+    if times.type != pa.float64():
+        return False
+    values = to_numpy(pa.concat_arrays(times.chunks), np.float64)
+    return bool(((values > 36526) & (values < 73051)).all())
 
 
 def holds_tsv_rows(text: bytes) -> bool:

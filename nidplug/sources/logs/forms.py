@@ -30,7 +30,9 @@ def _is_json(lines: list[bytes]) -> bool:
     if any(line.lstrip().startswith(start) for line, start in zip(lines, (b"{", b'{"'), strict=False)):
         return True
     records = sum(line.startswith(b'{"') or bool(_PREFIX.match(line[:_SAMPLE_BYTES])) for line in lines)
-    has_header = any(line.startswith(b"#") or (b"{" not in line and b"_raw" in line) for line in lines[:1])
+    has_header = any(
+        line.startswith(b"#") or (b"{" not in line and b"_raw" in line.lower()) for line in lines[:1]
+    )
     return records > 0 and not has_header and (2 * records >= len(lines) or b'orig_h":' in b"".join(lines))
 
 

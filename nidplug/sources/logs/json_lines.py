@@ -93,7 +93,11 @@ def read_columns(parser: Parser, block: Block, types: dict[str, pa.DataType]) ->
         with suppress(BadLines, pa.ArrowInvalid):
             plain = {name: kind for name, kind in types.items() if name not in segments.COLUMNS}
             table = _read_plainly(block, first, plain)
-            if not any(table[name].null_count for name in needed):
+            # The first record may lack a duration that the others name in their own way.
+            is_renamed = (
+                not parser.log and table["duration"].null_count == len(table) and b"uration" in block.data
+            )
+            if not is_renamed and not any(table[name].null_count for name in needed):
                 return table
     from nidplug.sources.logs.json_mapped import mapped_zeek  # slow to import
 
@@ -198,13 +202,13 @@ class JsonParser(Parser):
         if self._added_lines:
             block = replace(block, first_line=block.first_line + self._added_lines)
         self._counted = block, block.data.count(self._flow_mark)
-        if self._may_be_wrapped(block):
+        if is_export := self._may_be_wrapped(block):
             from nidplug.sources.logs.unwrap import unwrapped  # slow to import
 
             lines_before, block = block.lines, unwrapped(block)
             self._added_lines += block.lines - lines_before
             self._counted = block, block.data.count(self._flow_mark)
-        if self._counted[1] != block.lines and self._guest_mark in block.data:
+        if self._counted[1] != block.lines and (is_export or self._guest_mark in block.data):
             lines = lines_of(block)
             if (are_guests := self._are_guests(lines)).true_count:
                 return self._feed_both(*_parted(block, lines, are_guests))

@@ -53,4 +53,5 @@ def are_wrapped(lines: pa.Array) -> NDArray[np.bool_]:
     import pyarrow.compute as pc  # slow to import
 
     bare = pc.and_not(pc.match_substring_regex(lines, BARE), pc.match_substring_regex(lines, '"_raw"'))
-    return np.logical_not(to_numpy(bare, np.bool_))
+    found: NDArray[np.bool_] = to_numpy(bare, np.bool_) == 0
+    return found

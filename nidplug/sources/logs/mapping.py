@@ -20,7 +20,7 @@ from nidplug.sources.reading import Reading
 _UNSET = ("-", "", "(empty)", "'-")  # the last is Kibana's guard against formulas
 _NO_VALUE = ("NaN", "nan", "NaT", "None", "null", "NULL", "<NA>", "NA", "N/A", "n/a", "\\N", "(null)", "[]")
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_ROUNDED = r"^[\d.,]+E\+\d+$"
+_ROUNDED = r"^\d([.,]\d{1,8})?E\+\d+$"  # too few digits for a time's seconds
 _HINTS = {
     _ROUNDED: "a spreadsheet rounded it, so export the log again",
     r"^[\d.,]+ ?[KMGT]?B$": "Kibana rounds sizes in this format, so export the raw values",

@@ -76,12 +76,3 @@ UNLIKE = ("conn_state", "orig_ip_bytes", "request_path", "call_id")
 
 def canonical(name: str) -> str:
     return columns.canonical(name).lower().replace(" ", "_")
-
-
-def side_log(names: Collection[str], path: str = "") -> SideLog | None:
-    """The log that has these columns, or calls itself `path`."""
-    if path:
-        return SIDE_LOGS.get(path.removeprefix("json_streaming_"))
-    if any(name in names for name in UNLIKE):
-        return None
-    return next((log for log in SIDE_LOGS.values() if any(mark in names for mark in log.marks)), None)

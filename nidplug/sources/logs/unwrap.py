@@ -54,8 +54,9 @@ def _quoted(members: JsonMembers) -> pa.Array:
     names, found = members.names, pa.nulls(len(members.sound), pa.binary())
     # In a record of the sensor's own, a `message` came from the network, and may be forged.
     is_own = members.has(tuple(at for at, name in enumerate(names) if name in ("id.orig_h", "event_type")))
-    for name in (name for name in RAW if name in names):
-        texts = members.column(names.index(name))
+    places = {name.lower(): place for place, name in enumerate(names)}
+    for name in (name for name in RAW if name in places):
+        texts = members.column(places[name])
         found = pc.coalesce(found, only(texts, matching(texts, _RECORD) & ((name == "_raw") | ~is_own)))
     return found
 
