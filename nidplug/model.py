@@ -47,6 +47,8 @@ class Model:
     files: dict[str, str] = field(default_factory=dict)
     vetted: tuple[str, ...] = ()
     """The classes whose flows must show the evidence that defines them. A site's own labels are taken as they are."""
+    most_held: int = 0
+    """With the screen, so many like flows of one conversation may keep the GLT's last verdict on it."""
 
     @property
     def name(self) -> str:

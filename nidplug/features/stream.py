@@ -50,6 +50,8 @@ class Features:
     sources: NDArray[np.int32]
     """The slot of each flow's source host."""
     new_source: NDArray[np.bool_]
+    channels: NDArray[np.int64]
+    """A key for each flow's source, destination and port."""
     interim: NDArray[np.bool_]
     clock: Clock
     """The flows' own time, after these."""
@@ -153,12 +155,12 @@ class FeatureStream:
             return context.roll(claimed, facts, novel, tokens, values[first : first + len(STATISTICS)])
 
         # A channel has no peers or ports to count, so it counts the flows that carried nothing.
-        _, new_channel = roll("channel", digest(pair, port), log_sizes == 0, src_port)
+        _, new_channel = roll("channel", channels := digest(pair, port), log_sizes == 0, src_port)
         _, new_pair = roll("pair", pair, new_channel, src_port)
         roll("sweep", digest(src, port), new_channel, subnet)
         roll("target", None, new_pair, src_port)
         sources = roll("source", src, new_pair, port)
         evictions, capacity = self.evictions - evictions, self._contexts["source"].capacity
         return Features(
-            values, values, *sources, facts.interim, self.clocks.time, evictions, capacity, growth
+            values, values, *sources, channels, facts.interim, self.clocks.time, evictions, capacity, growth
         )

@@ -23,8 +23,10 @@ from nidplug.judges.activity import Activity, strangeness
 from nidplug.judges.budget import Budget
 from nidplug.judges.cases import ALERT, Cases, Tally, case_of, level_of
 from nidplug.judges.counters import fading
+from nidplug.judges.held import Held
 from nidplug.judges.scorer import Scorer, Verdicts, decide, unclear
 from nidplug.judges.vetting import Flagged, Vetting
+from nidplug.model import Model
 
 _CALLS = case_of(("last_ts", "f8"), ("flagged", "f4"))
 _HALF_LIFE, _FORGET_SECONDS = 6 * 3600.0, 30 * 86400.0
@@ -49,21 +51,30 @@ class Vetted(NamedTuple):
     """The flagged flows that are not to stay so, unless another judge finds them."""
 
 
+def _held_for(model: Model) -> Held:
+    return Held(model.name, len(model.classes), model.most_held)
+
+
 class FlowJudge:
     """Unlike other judges it has a verdict on every flow, which --scores and training want too."""
 
     def __init__(self, scorer: Scorer, counts: Counts) -> None:
-        self.scorer, self._counts = scorer, counts
+        self.scorer, self._counts, self._held = scorer, counts, _held_for(scorer.model)
         self._windows = Windows(len(scorer.model.features), scorer.model.inputs_name)
         self._vetting, self._calls = Vetting(), Cases(1 << 15, _CALLS)
 
     def adopt(self, scorer: Scorer) -> None:
         if scorer.model.inputs_name != self.scorer.model.inputs_name:
             self._windows = Windows(len(scorer.model.features), scorer.model.inputs_name)
-        self.scorer = scorer
+        self.scorer, self._held = scorer, _held_for(scorer.model)
 
     def parts(self) -> Mapping[str, Part]:
-        return {"windows": self._windows, "flagged calls": self._calls, **self._vetting.parts()}
+        return {
+            "windows": self._windows,
+            "held": self._held,
+            "flagged calls": self._calls,
+            **self._vetting.parts(),
+        }
 
     def verdicts(self, features: Features, budget: Budget | None = None) -> Verdicts:
         scorer, model, counts = self.scorer, self.scorer.model, self._counts
@@ -71,6 +82,8 @@ class FlowJudge:
         if scorer.screens:
             probabilities = scorer.screen.run(rows)
             wanted = unclear(probabilities, model.screen_band, model.threshold)
+            plan = self._held.plan(features, probabilities, wanted)
+            wanted[plan.rows[plan.is_held]] = False
             if budget:
                 asking = np.flatnonzero(wanted)
                 shed = asking[budget.grant(len(asking)) :]
@@ -84,6 +97,8 @@ class FlowJudge:
         probabilities[wanted] = scorer.run(windows)
         if budget:
             budget.spend(len(windows), time.monotonic() - started)
+        if scorer.screens:
+            self._held.share(plan, probabilities)
         verdicts = decide(probabilities, model.threshold)
         counts.passed_on += len(windows)
         return verdicts

@@ -22,7 +22,7 @@ from nidplug_training.retrain import retrain
 from nidplug_training.settings import Settings
 
 SCENES = 4000
-SETTINGS = Settings(epochs=8, most_examples=900_000, keeps_memory=False, vetted=tuple(CLASSES))
+SETTINGS = Settings(epochs=8, most_examples=900_000, keeps_memory=False, vetted=tuple(CLASSES), most_held=7)
 _CLASSES = (BENIGN, BRUTE_FORCE, CONTROL, FLOOD, SCAN)
 _MOST_OF_ONE_ATTACK = 400  # each is one tool on one day, and must not outweigh the simulated variety
 _INNOCENT_FLOWS = 4

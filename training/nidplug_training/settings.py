@@ -29,6 +29,8 @@ class Settings:
     """Whether XGBoost votes beside a network whose paper has none."""
     vetted: tuple[str, ...] = ()
     """See `Model.vetted`."""
+    most_held: int = 0
+    """See `Model.most_held`."""
     false_positives: float | None = None
     """The share of a data set's benign validation rows that the threshold may flag."""
 

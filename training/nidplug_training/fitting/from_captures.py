@@ -187,5 +187,6 @@ def train_on_captures(
         feature_set,
         names,
         vetted=base.vetted if base else settings.vetted,
+        most_held=base.most_held if base else settings.most_held,
     )
     return Trained(model, dataset, examples, test, classifier.losses)
