@@ -41,7 +41,7 @@ def _now(last_ts: float | None) -> float:
 def _expiry(incident: Alert, days: int | None, until: str | None) -> date | None:
     if until is None:
         return datetime.fromtimestamp(_now(incident.last_ts) + (days or _DAYS) * 86400, UTC).date()
-    if until == "never":
+    if until.lower() == "never":
         return None
     try:
         day = date.fromisoformat(until)

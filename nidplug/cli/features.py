@@ -64,7 +64,7 @@ def _write_csv(path: Path | None, schema: pa.Schema, tables: Iterator[pa.Table])
 
 @click.command()
 @click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="LOGS...")
-@click.option("--set", "feature_set", type=click.Choice(SETS), default=SETS[0], show_default=True)
+@click.option("--set", "feature_set", type=click.Choice(SETS, False), default=SETS[0], show_default=True)
 @click.option(
     "--out", type=PATH, metavar="FILE", help="CSV, or Parquet if so named. [default: standard output]"
 )

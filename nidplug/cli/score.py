@@ -111,7 +111,7 @@ def command(
 ) -> None:
     """Score Zeek's conn logs or Suricata's EVE, and show the alerts.
 
-    An INPUT is a log (TSV, JSON or CSV, plain, gzip or zstd; or Parquet), a folder of them, or - for standard input,
+    An INPUT is a log (TSV, JSON or CSV, plain or compressed; or Parquet), a folder of them, or - for standard input,
     which Ctrl-C ends. Logs in folders that differ only by a date are one sensor's, and are read in the order given.
     Zeek's dns, ssl, quic, http, ssh, ftp, ntlm and kerberos logs are read too, if they lie beside a conn log.
     """

@@ -27,7 +27,8 @@ from nidplug.service.state.keeping import keep
 from nidplug.settings import Settings
 from nidplug.sinks.outputs import with_own_traffic
 from nidplug.sources.lacking import what_they_add
-from nidplug.sources.logs.read import by_kind, find_logs, read_logs, side_log_of
+from nidplug.sources.logs.file_kinds import by_kind, side_log_of
+from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.logs.sensors import by_sensor, folder_of, sensor_names
 from nidplug.sources.logs.stdin import STDIN, ended_by_signal
 from nidplug.sources.looks import is_look_log

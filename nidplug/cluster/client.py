@@ -20,7 +20,8 @@ from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, sc
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
 from nidplug.sensor import DistinctIds
-from nidplug.sources.logs.read import by_kind, first_ends
+from nidplug.sources.logs.file_kinds import by_kind
+from nidplug.sources.logs.one_log import first_ends
 from nidplug.sources.looks import is_look_log
 from nidplug.sources.order import oldest_file_first
 from nidplug.sources.reading import Reading

@@ -14,7 +14,7 @@ from nidplug.base.compression import READ_ERRORS, decompressed
 from nidplug.datasets import cic_ddos2019, nsl_kdd, unsw_nb15
 from nidplug.datasets.layout import Layout
 from nidplug.errors import InputError
-from nidplug.sources.logs.read import flow_logs_in
+from nidplug.sources.logs.folders import flow_logs_in
 
 log = logging.getLogger(__name__)
 

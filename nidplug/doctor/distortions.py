@@ -16,7 +16,10 @@ from nidplug.model import Model
 from nidplug.sensor import flow_detector
 from nidplug.service.monitoring.distortions import NAME, RECENT_FLOWS
 from nidplug.settings import Settings
-from nidplug.sources.logs.read import flow_logs_in, read_log
+from nidplug.sources.follow.rotations import live_logs
+from nidplug.sources.logs.folders import flow_logs_in
+from nidplug.sources.logs.read import read_logs
+from nidplug.sources.logs.writers import by_writer
 from nidplug.sources.reading import Notes
 
 _LOGS_TRIED = 3  # the live one is empty just after a rotation
@@ -27,10 +30,10 @@ def _diagnosis(place: str, sentence: str) -> Diagnosis:
     return Diagnosis("warn", "sensor", f"{place}: {seen}", fix)
 
 
-def _sample(log: Path, settings: Settings) -> Counts:
+def _sample(logs: list[Path], settings: Settings) -> Counts:
     model = Model.load(settings.model)
     detector = flow_detector(Scorer(model, "cpu"), Policy.of(settings, model.classes))
-    for flows in read_log(log, Notes(model.needs_details)):
+    for flows in read_logs(logs, Notes(model.needs_details)):
         detector.run([flows])
         if detector.counts.flows >= RECENT_FLOWS:
             break
@@ -38,11 +41,16 @@ def _sample(log: Path, settings: Settings) -> Counts:
 
 
 def _sampled(path: Path, settings: Settings) -> Iterator[Diagnosis]:
-    logs = flow_logs_in(path) if os.path.isdir(path) else [path]
-    for log in filter(os.path.isfile, logs[::-1][:_LOGS_TRIED]):
+    logs = flow_logs_in(path) if os.path.isdir(path) else live_logs(path)
+    writers = by_writer(filter(os.path.isfile, logs))
+    for age in range(1, _LOGS_TRIED + 1):
+        latest = [own[-age] for own in writers if len(own) >= age]
         with suppress(NidplugError, OSError):  # other checks name a bad model, site or file
-            if (counts := _sample(log, settings)).flows:
-                yield from (_diagnosis(str(log), words) for words in counts.distortions.values())
+            if latest and (counts := _sample(latest, settings)).flows:
+                yield from (
+                    _diagnosis(str(path if latest[1:] else latest[0]), words)
+                    for words in counts.distortions.values()
+                )
                 return
 
 

@@ -11,7 +11,10 @@ from nidplug.doctor.diagnosis import Diagnosis
 from nidplug.doctor.side_logs import check_side_logs
 from nidplug.service.state import checkpoint
 from nidplug.sinks.remote import spool
-from nidplug.sources.logs.read import by_kind, flow_logs_in
+from nidplug.sources.follow.rotations import live_logs
+from nidplug.sources.logs.file_kinds import by_kind
+from nidplug.sources.logs.folders import SHUT, list_folder
+from nidplug.sources.logs.writers import unread_writers
 
 LEAST_FREE_BYTES = 200e6  # two checkpoints of full tables
 
@@ -42,21 +45,38 @@ def check_output(path: Path, is_folder: bool) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", "output", f"{path} can be written")
 
 
+def _shut(place: Path) -> Diagnosis:
+    fix = f"put the service's user in a group that can read it; its group is {place.stat().st_gid}"
+    return Diagnosis("FAIL", "input", f"{place} can't be read", fix)
+
+
 def check_watched(path: Path) -> Iterator[Diagnosis]:
-    place = _nearest(path)
-    if place == path.absolute() or not os.access(place, os.X_OK):
-        can_list = os.access(place, os.R_OK | os.X_OK * place.is_dir())
-        logs = flow_logs_in(place, events=True) if can_list and place.is_dir() else [place]
-        if shut := next((log for log in logs if not (can_list and os.access(log, os.R_OK))), None):
-            fix = f"put the service's user in a group that can read it; its group is {shut.stat().st_gid}"
-            yield Diagnosis("FAIL", "input", f"{shut} can't be read", fix)
-        elif logs == [place] or by_kind(logs)[0]:
-            yield Diagnosis("ok", "input", f"{path}: {counted(len(logs), 'log')} can be read")
-            yield from check_side_logs(path, logs)
-        else:
-            yield Diagnosis("warn", "input", f"{path} holds no conn log or eve.json", "name the log itself")
-    else:
+    place, logs = _nearest(path), [log.absolute() for log in live_logs(path) if os.path.exists(log)]
+    if os.path.isdir(place) and not os.access(place, os.X_OK | os.R_OK * (place == path.absolute())):
+        yield _shut(place)
+        return
+    if not logs:
         yield Diagnosis("warn", "input", f"{path} doesn't exist yet", "check the path, or start the sensor")
+        return
+    if is_folder := os.path.isdir(path):
+        listing = list_folder(place, events=True)
+        logs = list(listing.logs)
+        if SHUT in listing.left_out:
+            fix = "if they hold logs, put the service's user in a group that can read them"
+            yield Diagnosis("warn", "input", f"{path}: {listing.summary()}", fix)
+        elif listing.may_lack_flows:
+            yield Diagnosis("ok", "input", f"{path}: {listing.summary()}")
+    flows = by_kind(logs)[0]
+    if shut := next((log for log in logs if not os.access(log, os.R_OK)), None):
+        yield _shut(shut)
+    elif flows or not is_folder:
+        yield Diagnosis("ok", "input", f"{path}: {counted(len(logs), 'log')} can be read")
+        yield from check_side_logs(path, logs)
+    else:
+        yield Diagnosis("warn", "input", f"{path} holds no conn log or eve.json", "name the log itself")
+    if warning := unread_writers(flows):
+        seen, _, fix = warning.rpartition(": ")
+        yield Diagnosis("warn", "input", seen, fix)
 
 
 def check_secret(setting: str, path: Path) -> Iterator[Diagnosis]:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 AHEAD_SECONDS = 60.0
 """Zeek writes a row when its exchange ends, so rows are out of order by about this much."""
-_LAST_ROWS, _NEXT_FLOWS = 64, 4
+_LAST_ROWS, NEXT_FLOWS = 64, 4
 _STRAY_SECONDS = 86400.0
 _MOST_HELD_BYTES, _LATE_SECONDS = 32 << 20, 3600.0
 
@@ -69,12 +69,12 @@ class Side:
         return batches
 
 
-def _needed(flows: Flows) -> NDArray[np.float64]:
-    """The time to which the other logs must be read, before each flow may go. A stray date asks for nothing."""
+def clock_of(flows: Flows) -> NDArray[np.float64]:
+    """About when each was written: the latest end so far. A stray date doesn't count."""
     ends = flows.records["ts"] + flows.records["duration"]
-    after = np.concatenate([ends[1:], np.full(_NEXT_FLOWS, np.inf)])
-    following = np.lib.stride_tricks.sliding_window_view(after, _NEXT_FLOWS).max(axis=1)
-    return np.maximum.accumulate(np.where(ends > following + _STRAY_SECONDS, -np.inf, ends)) + AHEAD_SECONDS
+    after = np.concatenate([ends[1:], np.full(NEXT_FLOWS, np.inf)])
+    following = np.lib.stride_tricks.sliding_window_view(after, NEXT_FLOWS).max(axis=1)
+    return np.maximum.accumulate(np.where(ends > following + _STRAY_SECONDS, -np.inf, ends))
 
 
 def merged(batches: Iterable[Flows], sides: Iterable[Side]) -> Iterator[Flows]:
@@ -84,7 +84,7 @@ def merged(batches: Iterable[Flows], sides: Iterable[Side]) -> Iterator[Flows]:
         if not unread or not len(flows):
             yield flows
             continue
-        needed, given = _needed(flows), 0
+        needed, given = clock_of(flows) + AHEAD_SECONDS, 0
         while given < len(flows):
             last = min(unread, key=lambda side: side.reach, default=None)
             ready = int(np.searchsorted(needed, last.reach)) if last else len(flows)

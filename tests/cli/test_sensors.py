@@ -166,6 +166,7 @@ def test_two_sensors_seven_hours_apart_in_one_log_hide_nothing(tmp_path):
 def test_a_state_carries_an_incident_on_and_counts_no_flow_twice(tmp_path):
     rows, state = beacon(90), ("--state", tmp_path / "state")
     whole = scored(tmp_path / "once", save(tmp_path / "logs/whole.log", tsv(rows)))
+    (tmp_path / "logs/whole.log").unlink()
     live = save(tmp_path / "logs/current/conn.log", tsv(rows[:30]))
     scored(tmp_path / "out", live, *state)
     save(tmp_path / "logs/2023-11-14/conn.log.gz", gzip.compress(tsv(rows[:60]).encode()))

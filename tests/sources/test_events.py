@@ -20,7 +20,8 @@ from nidplug.events import EVENT, LOGS, NO_CODE, address_digests
 from nidplug.sources.follow.site import SiteFollower
 from nidplug.sources.logs import blocks
 from nidplug.sources.logs.link_rows import parse_events
-from nidplug.sources.logs.read import find_logs, read_log, read_logs
+from nidplug.sources.logs.one_log import read_log
+from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.merge import regrouped
 from nidplug.sources.reading import Reading
 from tests.sources.test_fuzz import JUNK

@@ -12,7 +12,7 @@ from nidplug.events import EVENT, LOGS
 from nidplug.link import protocol
 from nidplug.link.bus import Bus
 from nidplug.link.endpoints import PrivateSockets
-from nidplug.sources.logs.read import read_log
+from nidplug.sources.logs.one_log import read_log
 from nidplug.sources.reading import Reading
 from tests.support.packets import TXT, Pcap
 from tests.support.program import socket_folder, zeek_rows

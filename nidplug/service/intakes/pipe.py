@@ -44,7 +44,7 @@ class Pipe(Intake):
             self.ended = not piece
         if is_compressed(data) and self._feed.lines.number == 1:
             raise InputError(
-                f"{_NAME} is compressed, and only text can be followed: pipe it through zcat or zstdcat"
+                f"{_NAME} is compressed, and only text can be followed: pipe it through zcat, zstdcat, bzcat or xzcat"
             )
         if data:
             self._scoring.score(self._feed.take(bytes(data)))

@@ -16,6 +16,7 @@ from nidplug.service.intakes.intake import Intake
 from nidplug.service.intakes.scoring import Scoring
 from nidplug.service.sensors import Sensors
 from nidplug.service.state.checkpoint import Checkpoint
+from nidplug.sources.follow.rotations import live_logs
 from nidplug.sources.follow.site import SiteFollower
 
 log = logging.getLogger(__name__)
@@ -38,9 +39,8 @@ class Watch(Intake, events.FileSystemEventHandler):
         self._observed: Path | None = None
         self._reading: Iterator[Iterable[Flows]] | None = None
         self._next_search = 0.0
-        log.info(
-            "waiting for flows in %s%s", path, "" if os.path.exists(path) else ", which doesn't exist yet"
-        )
+        exists = any(map(os.path.exists, live_logs(path)))
+        log.info("waiting for flows in %s%s", path, "" if exists else ", which doesn't exist yet")
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         with suppress(BlockingIOError):

@@ -26,7 +26,7 @@ def proxy_for(address: Address, settings: Settings) -> httpx.Proxy | None:
     """Loopback is never proxied: only there may a token go without TLS, and a proxy's loopback is not ours."""
     variables = getproxies_environment()
     text = settings.proxy or variables.get(address.scheme, "none")
-    if text == "none" or is_loopback(address.host) or _is_exempt(address, variables.get("no", "")):
+    if text.lower() == "none" or is_loopback(address.host) or _is_exempt(address, variables.get("no", "")):
         return None
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text if "://" in text else f"http://{text}")

@@ -9,14 +9,15 @@ from nidplug.flows import Flows
 from nidplug.sources.logs.blocks import Block, Lines
 from nidplug.sources.logs.delimited import DelimitedParser
 from nidplug.sources.logs.eve import EveParser
+from nidplug.sources.logs.forms import parser_for
+from nidplug.sources.logs.one_log import is_threads_log
 from nidplug.sources.logs.parser import Parser
-from nidplug.sources.logs.read import parser_for
 from nidplug.sources.order import is_newest_first, times_of
 from nidplug.sources.reading import Reading
 
 IDLE_SECONDS = 3.0
 """After so long without a byte, flows that wait to be sorted should be flushed."""
-_PATIENCE = 5000  # EVE records without a flow among them, before saying so
+PATIENCE = 5000  # EVE records without a flow among them, before saying so
 
 
 class Feed:
@@ -28,7 +29,8 @@ class Feed:
         self._parser: Parser | None = None
         self._header: list[str] = []
         self.refused = self._told = self._begun = False
-        self._barren = 0
+        self.barren = 0
+        """Lines before the first flow."""
 
     def take(self, data: bytes) -> Iterator[Flows]:
         self.fed_at = time.monotonic()
@@ -58,13 +60,18 @@ class Feed:
             self._begun = True
             yield batch
         if not self._parser.flows and not self._told:
-            self._barren += block.lines
-            if self._barren >= (_PATIENCE if isinstance(self._parser, EveParser) else 20):
+            self.barren += block.lines
+            patience = PATIENCE if isinstance(self._parser, EveParser) else 20
+            if self.barren >= patience and not is_threads_log(self._parser):
                 self._told = True
                 try:
                     yield from self._parser.finish()
                 except InputError as error:
                     self._reading.skip("no flows so far", str(error))
+
+    @property
+    def has_flows(self) -> bool:
+        return bool(self._parser and self._parser.flows)
 
     def flush(self) -> Iterator[Flows]:
         """The flows that wait to be sorted."""

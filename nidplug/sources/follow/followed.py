@@ -5,33 +5,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from nidplug.base.compression import read_some
 from nidplug.flows import Flows
 from nidplug.sources.follow.feed import Feed
 from nidplug.sources.logs.blocks import BLOCK_BYTES, ROW, identity_of
+from nidplug.sources.logs.other_kinds import skip_zeros
 
 _OVERLAP = 256
 
 
-def read_some(stream: io.BufferedReader, most: int) -> bytes:
-    """What a compressed file holds so far counts, since its writer may not have finished."""
-    pieces, size = [], 0
-    try:
-        while size < most and (piece := stream.read1(min(most - size, 1 << 16))):
-            pieces.append(piece)
-            size += len(piece)
-    except EOFError:
-        pass
-    return b"".join(pieces)
-
-
-def identify(stream: io.BufferedReader) -> tuple[str, int] | None:
+def identify(stream: io.BufferedReader, name: str = "the file") -> tuple[str, int] | None:
     """A log's identity and where its text starts, or None while it has no whole row."""
-    hole = 0  # after copytruncate, a writer that doesn't append leaves zeros before its text
-    while (start := read_some(stream, 1 << 16)) and not (text := start.lstrip(b"\0")):
-        hole += len(start)
-    if not start:
+    try:
+        hole = skip_zeros(stream, name)
+    except EOFError:
         return None
-    hole += len(start) - len(text)
+    text = read_some(stream, 1 << 16)
     text += read_some(stream, 1 << 20 if not ROW.search(text) else 1 << 12)
     return (identity, hole) if (identity := identity_of(text)) else None
 

@@ -4,25 +4,34 @@ import io
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from nidplug.base.compression import READ_ERRORS, decompressed
+from nidplug.base.compression import READ_ERRORS, damage, decompressed
 from nidplug.errors import InputError
 from nidplug.flows import Flows
-from nidplug.sources.follow.feed import IDLE_SECONDS, Feed
+from nidplug.sources.follow.feed import IDLE_SECONDS, PATIENCE, Feed
 from nidplug.sources.follow.followed import Followed, identify
-from nidplug.sources.logs.read import archive_order, flow_logs_in, refuse_other_kinds
+from nidplug.sources.follow.rotations import live_logs, with_rotations
+from nidplug.sources.interleave import Interleaved
+from nidplug.sources.logs.eve import EveParser
+from nidplug.sources.logs.folders import flow_logs_in
+from nidplug.sources.logs.other_kinds import refuse_other_kinds
+from nidplug.sources.logs.writers import by_writer, is_thread, writer_in_name
 from nidplug.sources.reading import Reading
 
 _GRACE_SECONDS = 60.0  # a writer may go on in a moved file until it is told to reopen
-_UNREADABLE = (*READ_ERRORS, InputError)
 _OWN_START = re.compile(rb'\xef\xbb\xbf|#sep|#fields|\{"(ts|timestamp|_|@)|[^\n"]*orig_h')
 _MOST_OPEN, _MOST_OPEN_BESIDE = 64, 16
 _MOST_GONE = 2000
+
+
+class _Busy(Exception):
+    """A copy of the log is being read, as another writer's."""
 
 
 class Follower:
@@ -42,42 +51,65 @@ class Follower:
         self._seen: dict[Path, tuple[tuple[int, int, int], str | None]] = {}
         self._open: dict[str, Followed] = {}
         self._fresh = True
+        self._live: set[Path] | None = None
+        """If the path is a file's, the logs that are not its older rotations."""
+        self._merging = Interleaved([])
+        self._busy: set[str] = set()
+        """The logs that are being read, side by side."""
         self.listing_seconds = 0.0
 
     def _candidates(self) -> list[Path]:
         if os.path.isdir(self.path):
+            self._live = None
             return self._files()
-        # conn.log.1, conn.log-20270101.gz and conn.2027-01-01-00-00-00.log, but not conn-summary.log.
-        stem, suffix, name = self.path.stem, self.path.suffix, self.path.name
-        with suppress(OSError):
-            kin = [
-                path
-                for path in self.path.parent.iterdir()
-                if path.name.startswith((f"{name}.", f"{name}-"))
-                or (
-                    path.name.startswith(stem)
-                    and path.name[len(stem) :].lstrip("._-")[:1].isdigit()
-                    and suffix in path.name
-                )
-            ]
-            return [*sorted(kin, key=archive_order), self.path]
-        return []
+        self._live = set(live_logs(self.path))
+        return with_rotations(self.path)
+
+    def _merged(
+        self, paths: Iterable[Path], read: Callable[[Path], Iterator[list[Flows]]]
+    ) -> Iterator[list[Flows]]:
+        """One writer's files are read in turn, and those of several are merged by time."""
+        writers = [chain.from_iterable(map(read, own)) for own in by_writer(paths)]
+        if len(writers) < 2:
+            return chain(*writers)
+        self._merging = Interleaved(writers)
+        return self._merging
 
     def poll(self, search: bool = True) -> Iterator[list[Flows]]:
         """All that is new. Without `search`, only in the files that are open."""
-        for identity, log in list(self._open.items()):
+        by_name: dict[Path, list[str]] = {}
+        for identity, log in self._open.items():
             assert log.stream is not None
-            if log.continues_in(log.stream):
-                yield from log.read(log.stream)
-            else:
-                search = True
-            if time.monotonic() - log.feed.fed_at > IDLE_SECONDS and (held := list(log.feed.flush())):
-                yield held
-            if time.monotonic() - log.feed.fed_at > _GRACE_SECONDS:
-                yield from self._let_go(identity)
+            by_name.setdefault(Path(log.stream.name), []).append(identity)
+
+        def read_on(path: Path) -> Iterator[list[Flows]]:
+            nonlocal search
+            for identity in by_name[path]:
+                log = self._open[identity]
+                assert log.stream is not None
+                if log.continues_in(log.stream):
+                    yield from log.read(log.stream)
+                else:
+                    search = True
+                if time.monotonic() - log.feed.fed_at > IDLE_SECONDS and (held := list(log.feed.flush())):
+                    yield held
+                if time.monotonic() - log.feed.fed_at > _GRACE_SECONDS:
+                    yield from self._let_go(identity)
+
+        yield from self._merged(by_name, read_on)
         # A side log that isn't open may still have the names of the flows that are read next.
         if search or (self._beside and not self._open):
             yield from self._search()
+            self._tell_if_threads_lack_flows()
+
+    def _tell_if_threads_lack_flows(self) -> None:
+        feeds = [log.feed for log in self._open.values() if is_thread(Path(log.feed.name))]
+        if sum(feed.barren for feed in feeds) >= PATIENCE and not (
+            self._beside or any(log.feed.has_flows for log in self._logs.values())
+        ):
+            self._reading.warn(
+                f"threads {self.path}", f"no flows so far: {self.path}: {EveParser.without_flows}"
+            )
 
     def _let_go(self, identity: str) -> Iterator[list[Flows]]:
         log = self._open.pop(identity)
@@ -95,41 +127,50 @@ class Follower:
                 stamps[path] = status.st_ino, status.st_size, status.st_mtime_ns
         self.listing_seconds = time.monotonic() - started
         self._seen = {path: self._seen.get(path, ((0, 0, 0), None)) for path in stamps}
-        for path, stamp in stamps.items():
-            old_stamp, identity = self._seen[path]
-            if stamp == old_stamp:
-                continue
-            self._seen[path] = (0, 0, 0), identity  # until it has been read to its end
-            try:
-                yield from self._visit(path)
-            except FileNotFoundError:
-                continue  # rotated just now, and found again under its next name
-            except _UNREADABLE as error:
-                self._reading.skip(str(path), f"can't be read: {error}")
-            self._seen[path] = stamp, self._seen[path][1]
+        changed = [path for path, stamp in stamps.items() if stamp != self._seen[path][0]]
+        yield from self._merged(changed, lambda path: self._catch_up(path, stamps[path]))
         self._fresh = False
         present = {identity for _, identity in self._seen.values()} | self._open.keys()
         for identity in [identity for identity in self._logs if identity not in present][:-_MOST_GONE]:
             del self._logs[identity]
 
+    def _catch_up(self, path: Path, stamp: tuple[int, int, int]) -> Iterator[list[Flows]]:
+        self._seen[path] = (0, 0, 0), self._seen[path][1]  # until it has been read to its end
+        try:
+            yield from self._visit(path)
+        except (FileNotFoundError, _Busy):
+            return  # it is found again, under its next name if it was rotated just now
+        except InputError as error:
+            self._reading.skip("not following", str(error))
+        except READ_ERRORS as error:
+            self._reading.skip(str(path), f"can't be read: {damage(error)}")
+        self._seen[path] = stamp, self._seen[path][1]
+
     def _visit(self, path: Path) -> Iterator[list[Flows]]:
         if path.exists() and not path.is_file():
-            raise InputError("only files can be followed; pipe a stream into `nidplug run --watch -`")
-        raw = path.open("rb")
+            raise InputError(
+                f"{path}: only files can be followed; pipe a stream into `nidplug run --watch -`"
+            )
+        raw, taken = path.open("rb"), None
         try:
             if len(raw.peek(4)) < 4:  # an archive in the making, perhaps, and too early to tell
                 return
             text = decompressed(raw)
-            if (found := identify(text)) is None:
+            if (found := identify(text, str(path))) is None:
                 if text is raw:
                     raw.seek(0)
                     refuse_other_kinds(raw, str(path))
                 return
             identity, start = found
-            if self._fresh and path != self.path and not os.path.isdir(self.path):
+            if self._live and path in self._live and is_thread(path):
+                self._passed_over.discard(identity)  # it may have been taken for a rotation
+            elif self._fresh and self._live and path not in self._live:
                 self._passed_over.add(identity)  # rotated before anyone asked to follow
             if identity in self._passed_over:
                 return
+            if identity in self._busy:
+                raise _Busy
+            self._busy.add(taken := identity)
             identity, log, stream = self._resume(identity, start, raw, path)
             self._seen[path] = self._seen[path][0], identity
             if stream is None:
@@ -140,13 +181,15 @@ class Follower:
                 return
             if stream is raw and not quiet:
                 log.stream, self._open[identity] = raw, log
-                if len(self._open) > self._most_open:
-                    yield from self._let_go(next(iter(self._open)))
+                idle = next((other for other in self._open if other.rstrip("+") not in self._busy), None)
+                if len(self._open) > self._most_open and idle:
+                    yield from self._let_go(idle)
                 return
             yield list(log.feed.flush())
             if quiet:
                 self._say_what_is_left(log, stream, path)
         finally:
+            self._busy -= {taken}
             if not any(log.stream is raw for log in self._open.values()):
                 raw.close()
 
@@ -172,13 +215,15 @@ class Follower:
             # By then the log before may have been rotated, so it is known by the start of its name.
             folder_and_stem = str(path.with_name(path.name.partition(".")[0]))
             kin = (other.feed for other in reversed(self._logs.values()) if other is not log)
-            if before := next((feed for feed in kin if feed.name.startswith(folder_and_stem)), None):
+            own = (feed for feed in kin if writer_in_name(Path(feed.name).name) == writer_in_name(path.name))
+            if before := next((feed for feed in own if feed.name.startswith(folder_and_stem)), None):
                 log.feed.succeed(before)
         return identity, log, stream if continues else None
 
     def flush(self) -> Iterator[Flows]:
-        for log in self._logs.values():
-            yield from log.feed.flush()
+        yield from self._merging.release()
+        held = [batches for log in self._logs.values() if (batches := list(log.feed.flush()))]
+        yield from chain.from_iterable(Interleaved(iter([batches]) for batches in held))
 
     def close(self) -> None:
         for log in self._open.values():

@@ -11,11 +11,11 @@ from nidplug.events import LOGS
 from nidplug.flows import Flows
 from nidplug.sources.follow.follower import Follower
 from nidplug.sources.logs.copies import without_labelled_copies
-from nidplug.sources.logs.read import by_kind, flow_logs_in
+from nidplug.sources.logs.file_kinds import FLOWS, has_sensors_name, kind_by_name
+from nidplug.sources.logs.folders import EXPORTS, list_folder
+from nidplug.sources.logs.writers import unread_writers
 from nidplug.sources.merge import Side, merged, remaining
 from nidplug.sources.reading import Reading
-
-_FLOWS = "conn"
 
 
 class _FollowedSide(Side):
@@ -45,7 +45,9 @@ class SiteFollower:
         self.path, self._events, self._reading = path, reading.events, reading
         self._listed: dict[str, list[Path]] = {}
         self._walk_seconds = 0.0
-        self._flows = Follower(path, reading, partial(self._files, _FLOWS))
+        self._is_sensors = False
+        """Whether the folder has ever held a log under the sensor's own name for it."""
+        self._flows = Follower(path, reading, partial(self._files, FLOWS))
         self._sides = {
             kind: _FollowedSide(Follower(path, reading, partial(self._files, kind), beside=True))
             for kind in LOGS
@@ -58,16 +60,29 @@ class SiteFollower:
     def _followers(self) -> list[Follower]:
         return [*(side.follower for side in self._sides.values()), self._flows]
 
+    def _list(self) -> dict[str, list[Path]]:
+        listing = list_folder(self.path, self._events)
+        self._is_sensors = self._is_sensors or any(map(has_sensors_name, listing.logs))
+        if self._is_sensors:  # a follower knows a copy only if it has the same bytes
+            for path in [path for path in listing.logs if not kind_by_name(path)]:
+                listing.leave_out(path, EXPORTS)
+        if listing.may_lack_flows:
+            self._reading.warn(f"left out {self.path}", f"{self.path}: {listing.summary()}")
+        kinds: dict[str, list[Path]] = {}
+        for path in without_labelled_copies(listing.logs, self._reading):
+            kinds.setdefault(listing.logs[path], []).append(path)
+        if warning := unread_writers(kinds.get(FLOWS, [])):
+            self._reading.warn(f"writers {self.path}", warning)
+        return kinds
+
     def _files(self, kind: str) -> list[Path]:
         """The folder is walked once for all kinds, whenever the flows are searched for."""
-        if kind == _FLOWS:
+        if kind == FLOWS:
             started = time.monotonic()
-            logs = flow_logs_in(self.path, self._events)
-            flows, self._listed = by_kind(without_labelled_copies(logs, self._reading))
+            self._listed = self._list()
             self._walk_seconds = time.monotonic() - started
             for side in self._sides.values():
                 side.must_search = True
-            return flows
         return self._listed.get(kind, [])
 
     def _ready_sides(self) -> list[_FollowedSide]:

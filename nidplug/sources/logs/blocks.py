@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nidplug.base.compression import READ_ERRORS
+from nidplug.base.compression import READ_ERRORS, damage
 from nidplug.errors import InputError
 from nidplug.sources.reading import Reading
 
@@ -74,7 +74,8 @@ class Lines:
             line = self.number + sum(earlier.count(b"\n") for earlier in self._pieces)
             if line == 1:
                 raise InputError(
-                    f"{self._name}:1: the first line is over 1 MiB long, so this is no log of flows"
+                    f"{self._name}:1: the first line is over 1 MiB long, so this is no log of flows. "
+                    "If it is a search's answer, write one hit a line: jq -c '.hits.hits[]' FILE"
                 )
             self._reading.skip(f"{self._name}:{line}", "the line is over 1 MiB long")
             self.tail, self._overlong = b"", True
@@ -104,7 +105,8 @@ def read_blocks(stream: io.BufferedReader, name: str, reading: Reading) -> Itera
     except READ_ERRORS as error:
         yield lines.take()
         reading.skip(
-            f"{name}:{lines.number}", f"the file is cut short or damaged; the rows before were read ({error})"
+            f"{name}:{lines.number}",
+            f"the file is cut short or damaged; the rows before were read ({damage(error)})",
         )
         return
     if lines.tail:

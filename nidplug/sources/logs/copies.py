@@ -6,19 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from nidplug.sources.logs.repeats import tell_copy
 from nidplug.sources.order import Times
 from nidplug.sources.reading import Reading
 
 _LABELLED = re.compile(r"[._-]labell?ed\b", re.IGNORECASE)
-_FORMS = re.compile(r"( \(\d\)|\.(log|(nd)?jsonl?|[ct]sv|parquet|gz|zst|bak|orig))+$", re.IGNORECASE)
+_FORMS = re.compile(r"( \(\d\)|\.(log|(nd)?jsonl?|[ct]sv|parquet|gz|zst|bz2|xz|bak|orig))+$", re.IGNORECASE)
 
 
 def _is_labelled(path: Path) -> bool:
     return bool(_LABELLED.search(path.name))
-
-
-def _leave_out(copy: Path, kept: Path, reading: Reading) -> None:
-    reading.warn(f"copy {copy}", f"{copy} is left out, as a copy of {kept.name}")
 
 
 def without_copies(paths: list[Path], first_ends: Callable[[Path], Times], reading: Reading) -> list[Path]:
@@ -38,10 +35,10 @@ def without_copies(paths: list[Path], first_ends: Callable[[Path], Times], readi
             )
             if original := next(same, None):
                 copies.add(path)
-                _leave_out(path, original, reading)
+                tell_copy(path, original, reading)
             else:
                 kept[path] = ends
-    return [path for path in paths if path not in copies]
+    return [path for path in dict.fromkeys(paths) if path not in copies]
 
 
 def without_labelled_copies(paths: Iterable[Path], reading: Reading) -> list[Path]:
@@ -50,5 +47,5 @@ def without_labelled_copies(paths: Iterable[Path], reading: Reading) -> list[Pat
     for path in list(filter(_is_labelled, found)):
         if (plain := path.with_name(_LABELLED.sub("", path.name))) in found:
             del found[path]
-            _leave_out(path, plain, reading)
+            tell_copy(path, plain, reading)
     return list(found)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nidplug.base.text import printable
 from nidplug.sources.logs.stdin import STDIN
+from nidplug.sources.logs.writers import logger_in
 
 _YEAR = r"(19|20)\d\d"
 _DATE = re.compile(
@@ -36,14 +37,22 @@ def folder_of(path: Path) -> str:
     if path == STDIN:
         return ""
     is_folder = os.path.isdir(path) or not (os.path.exists(path) or path.suffix)
-    folder = Path(os.path.normpath((path if is_folder else path.parent).absolute()))
+    folder = (path if is_folder else path.parent).absolute()
+    if folder.parts[-3:-1] == ("current", ".."):  # another logger, found by way of zeekctl's link
+        folder = folder.parents[1]
+    elif folder.name != "current" and logger_in(folder):
+        folder = folder.parent
+    folder = Path(os.path.normpath(folder))
     return printable(str(Path(*_undated(folder.parts))))
 
 
 def by_sensor(logs: Iterable[Path]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
+    folders: dict[Path | None, str] = {}
     for log in logs:
-        found.setdefault(folder_of(log), []).append(log)
+        if (parent := None if log == STDIN else log.parent) not in folders:
+            folders[parent] = folder_of(log)
+        found.setdefault(folders[parent], []).append(log)
     return found
 
 

@@ -16,9 +16,9 @@ _GROUPS = ("baseline", "paper", "retrain", "ablation")
     "--out", required=True, type=PATH, metavar="DIR", help="Where results are kept, to resume from."
 )
 @click.option(
-    "--split", "splits", multiple=True, type=click.Choice(SPLITS), help="[default: all that are found]"
+    "--split", "splits", multiple=True, type=click.Choice(SPLITS, False), help="[default: all that are found]"
 )
-@click.option("--group", "groups", multiple=True, type=click.Choice(_GROUPS), help="[default: all]")
+@click.option("--group", "groups", multiple=True, type=click.Choice(_GROUPS, False), help="[default: all]")
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="For every network, for a quick look.")
 @click.option("--jobs", type=click.IntRange(1), default=1, metavar="N", help="Trainings at a time.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", show_default=True)

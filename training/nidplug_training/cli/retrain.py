@@ -114,7 +114,7 @@ def _conclude(result: "Retrained", out: Path, withheld: bool = False) -> None:
 @click.option(
     "--from", "start", type=PATH, metavar="MODEL", help="Fine-tune this model; `built-in` names that one."
 )
-@click.option("--arch", type=click.Choice(list(ARCHITECTURES)), help="[default: glt]")
+@click.option("--arch", type=click.Choice(list(ARCHITECTURES), False), help="[default: glt]")
 @click.option("--loss", type=click.Choice(LOSSES), help="[default: that of the architecture's paper]")
 @click.option("--trees", is_flag=True, help="Let tuned XGBoost trees vote beside the network.")
 @click.option("--size", type=click.Choice(["compact", "paper"]), help="[default: compact]")
