@@ -1,6 +1,5 @@
 """Flows in, findings out: the one loop behind every command, the API, the cluster and training."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from nidplug.counts import Counts
 from nidplug.features.distortions import Repeated, Repeats
 from nidplug.features.sets import InputStream
 from nidplug.features.stream import Features
-from nidplug.flows import Flows, Records
+from nidplug.flows import Flows, Records, in_steps
 from nidplug.judges.activity import Activity
 from nidplug.judges.beacons import Beacons
 from nidplug.judges.budget import Budget
@@ -27,8 +26,7 @@ from nidplug.judges.scorer import Scorer, Verdicts
 from nidplug.judges.site import Site
 from nidplug.settings import DEFAULT_SCALE
 
-# Flows at a time. On a CPU their features should stay in the cache; a GPU wants full batches for both its lanes.
-_CPU_STEP, _GPU_STEP = 5000, 16384
+_STEP = 16384  # flows at a time: each step costs the judges a few milliseconds, and a GPU wants full batches
 
 
 class Step(NamedTuple):
@@ -112,11 +110,9 @@ class Detector:
                 yield _Prepared(self._site.see(own), step, features, repeated)
 
     def _steps(self, flows: Flows) -> Iterator[Flows]:
-        start, on_gpu = 0, self.scorer.engine.on_gpu
+        start = 0
         while left := min(len(flows) - start, self._features.until_mark):
-            # On a CPU evenly, since a short last step costs nearly as much.
-            size = min(left, _GPU_STEP) if on_gpu else math.ceil(left / math.ceil(left / _CPU_STEP))
-            yield flows.cut(start, start := start + size)
+            yield flows.cut(start, start := start + min(left, _STEP))
 
     def _tell(self, activity: Activity, found: list[Findings]) -> list[Alert]:
         """`found` are the flow judge's."""
@@ -137,7 +133,11 @@ class Detector:
         threaded: bool = False,
     ) -> list[Alert]:
         """The listener's alerts. If `threaded`, reading and features run ahead, with the same results."""
-        steps = prefetched(self._prepared(prefetched(batches, 1)), 3) if threaded else self._prepared(batches)
+        steps = (
+            prefetched(self._prepared(prefetched(in_steps(batches, _STEP), 1)), 1)
+            if threaded
+            else self._prepared(batches)
+        )
         alerts: list[Alert] = []
         for activity, flows, features, repeated in steps:
             if flows is None or features is None or repeated is None:

@@ -1,14 +1,14 @@
 """The flow batch: the record that every source makes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nidplug.base.arrays import from_numpy, strings
+from nidplug.base.arrays import end_to_end, from_numpy, strings
 
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
 PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP6: "icmp", ICMP: "icmp"}
@@ -173,9 +173,32 @@ def joined(batches: Sequence[Flows]) -> Flows:
         *(vars(part).values() for part in batches), strict=True
     )
     return Flows(
-        np.concatenate(records, dtype=FLOW),
+        end_to_end(records),
         pa.concat_arrays(uids),
         None if tables[0] is None else pa.concat_tables(tables, promote_options="default"),
         None if details[0] is None else np.concatenate(details),
         {key: name for names in segments for key, name in names.items()},
     )
+
+
+def in_steps(batches: Iterable[Flows], size: int) -> Iterator[Flows]:
+    """The flows in batches of this size, but for the last. A few batches of events may overtake them."""
+    held: list[Flows] = []
+    overtaking = 0
+    for batch in batches:
+        if batch.events is None:
+            # Its columns as they were read may not fit another file's, and no judge wants them.
+            held.append(replace(batch, table=None))
+            if sum(map(len, held)) < size:
+                continue
+        elif (overtaking := overtaking + len(batch.events) * bool(held)) <= 2 * size:
+            yield batch
+            continue
+        whole, overtaking = joined(held), 0
+        stop = len(whole) if batch.events is not None else len(whole) // size * size
+        yield from whole.cut(0, stop).steps(size)
+        held = [whole.cut(stop, len(whole))] if stop < len(whole) else []
+        if batch.events is not None:
+            yield batch
+    if held:
+        yield joined(held)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import class_named
-from nidplug.base.arrays import from_numpy, strings
+from nidplug.base.arrays import end_to_end, from_numpy, strings
 from nidplug.features.clocks import Clock
-from nidplug.flows import FLOW, Flows, Records
+from nidplug.flows import Flows, Records
 
 MOST_EXHIBITS = 8
 NEVER = 32767
@@ -130,7 +130,7 @@ def merged(parts: Sequence[Findings]) -> Findings:
 
     def column(name: str, dtype: Any) -> NDArray[Any]:
         given = (getattr(part, name) for part in parts)
-        return np.concatenate(
+        return (end_to_end if dtype is EARLIER else np.concatenate)(
             [
                 np.zeros(len(part), dtype) if own is None else own
                 for part, own in zip(parts, given, strict=True)
@@ -148,7 +148,7 @@ def merged(parts: Sequence[Findings]) -> Findings:
     wordings = {name: wording for part in parts for name, (_, wording) in part.evidence.items()}
     whole = Findings(
         Flows(
-            np.concatenate([part.flows.records for part in parts], dtype=FLOW),
+            end_to_end([part.flows.records for part in parts]),
             pa.concat_arrays([part.flows.uids for part in parts]),
             segments={key: name for part in parts for key, name in part.flows.segments.items()},
         ),

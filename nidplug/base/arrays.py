@@ -54,3 +54,9 @@ def codes_of(texts: pa.StringArray, code: Callable[[str], int]) -> NDArray[np.in
     codes = np.array([code((text or "").strip()) for text in encoded.dictionary.to_pylist()], np.int16)
     found: NDArray[np.int16] = codes[to_numpy(encoded.indices, np.int32)]
     return found
+
+
+def end_to_end(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Joins records of one type. numpy would copy them a field at a time, which is ten times slower."""
+    whole = np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+    return whole.view(parts[0].dtype)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import kernel
+from nidplug.base.memory import sparse_zeros
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.features.stream import CAPACITIES, Features
 
@@ -19,18 +20,22 @@ def _locate(
     fresh: NDArray[np.bool_],
     interim: NDArray[np.bool_],
     counts: NDArray[np.int64],
+    homes: NDArray[np.int32],
     out: NDArray[np.int64],
 ) -> None:
+    """`out` gets each flow's row of the history, and how many flows its source has had."""
     for row, source in enumerate(sources):
-        out[row] = 0 if fresh[row] else counts[source]
-        counts[source] = out[row] + (not interim[row])  # the next flow takes an interim row's place
+        if not homes[source]:
+            homes[source] = homes[-1] = homes[-1] + 1
+        out[0, row], out[1, row] = homes[source] - 1, 0 if fresh[row] else counts[source]
+        counts[source] = out[1, row] + (not interim[row])  # the next flow takes an interim row's place
 
 
 @kernel
 def _gather(
     history: NDArray[np.uint16],
     rows: NDArray[np.float32],
-    sources: NDArray[np.int32],
+    sources: NDArray[np.int64],
     positions: NDArray[np.int64],
     wanted: NDArray[np.bool_],
     out: NDArray[np.float32],
@@ -60,7 +65,7 @@ def alone(rows: NDArray[np.float32]) -> NDArray[np.float32]:
 class Windows:
     """Remembers each source's latest flows. A new host's window starts with rows of zeros."""
 
-    version = 1
+    version = 2
 
     def __init__(self, width: int, inputs_name: str = "") -> None:
         """`inputs_name` tells which features and scaling the rows have."""
@@ -69,29 +74,39 @@ class Windows:
 
     def _start(self, capacity: int) -> None:
         # Position first: hosts that send one flow touch only a tenth of the pages.
-        self._history = np.zeros((LENGTH, capacity, self._width), np.uint16)
+        self._history = sparse_zeros((LENGTH, max(capacity, 1), self._width), np.uint16)
         self._counts = np.zeros(capacity, np.int64)
+        self._homes = np.zeros(capacity + 1, np.int32)
+        """Each slot's row of the history, from 1, and then how many there are. They are handed out in order."""
 
     def _fit(self, features: Features) -> None:
         """Follows the sources' table, whose slots it shares."""
-        history, counts, moves = self._history, self._counts, features.growth and features.growth.source_moves
+        history, counts, homes = self._history, self._counts, self._homes
         self._start(features.source_capacity)
+        moves = features.growth.source_moves if features.growth else None
         if moves is not None and len(moves) == len(counts):
-            counts = counts * (moves >= 0)
-            self._counts[moves[counts > 0]] = counts[counts > 0]
-            for place in range(LENGTH):
-                self._history[place, moves[counts > place]] = history[place, counts > place]
+            kept = np.flatnonzero((moves >= 0) & (homes[:-1] > 0))
+            self._counts[moves[kept]], self._homes[moves[kept]] = counts[kept], np.arange(len(kept)) + 1
+            self._history[:, : len(kept)], self._homes[-1] = history[:, homes[kept] - 1], len(kept)
 
     def _tables(self) -> dict[str, NDArray[Any]]:
-        return {"counts": self._counts, "history": self._history.reshape(-1, self._width)}
+        rows = {f"history {place}": rows[: self._homes[-1]] for place, rows in enumerate(self._history)}
+        return {"counts": self._counts, "homes": self._homes, **rows}
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self._tables(), {"inputs": self._inputs_name, "capacity": len(self._counts)})
 
     def restore(self, stored: Stored) -> None:
         """Another model's rows are of no use, and ten flows fill a window again."""
-        if stored.notes["inputs"] == self._inputs_name:
-            self._start(stored.notes.get("capacity", CAPACITIES["source"]))
+        if stored.notes["inputs"] != self._inputs_name:
+            return
+        if stored.version == 1:  # each slot had the row of its own number
+            self._start(capacity := CAPACITIES["source"])
+            stored.fill({"counts": self._counts, "history": self._history.reshape(-1, self._width)})
+            self._homes[:] = *range(1, capacity + 1), capacity
+        else:
+            self._start(stored.notes["capacity"])
+            stored.fill({"homes": self._homes})
             stored.fill(self._tables())
 
     def clear(self) -> None:
@@ -103,8 +118,8 @@ class Windows:
         """Take in every flow's scaled row, and return the windows of the wanted flows."""
         if len(self._counts) != features.source_capacity:
             self._fit(features)
-        positions = np.empty(len(rows), np.int64)
-        _locate(features.sources, features.new_source, features.interim, self._counts, positions)
+        places = np.empty((2, len(rows)), np.int64)
+        _locate(features.sources, features.new_source, features.interim, self._counts, self._homes, places)
         out = np.zeros((np.count_nonzero(wanted), LENGTH, rows.shape[1]), np.float32)
-        _gather(self._history, rows, features.sources, positions, wanted, out)
+        _gather(self._history, rows, places[0], places[1], wanted, out)
         return out

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nidplug.alerts.classes import number_of
 from nidplug.alerts.finding import EARLIER, MOST_EXHIBITS, Findings, Kind, Measure
-from nidplug.base.arrays import from_numpy, string_buffers
+from nidplug.base.arrays import end_to_end, from_numpy, string_buffers
 from nidplug.base.jit import kernel
 from nidplug.base.padded import Padded, unpadded
 from nidplug.base.table import Table
@@ -156,7 +156,7 @@ class Cases(Table):
         earlier = np.zeros(len(picks), EARLIER)
         for name in EARLIER.names or ():
             earlier[name][: len(opened)] = opened[name]
-        records = np.concatenate([opened["first"], flows.records.take(rows[own])], dtype=FLOW)
+        records = end_to_end([opened["first"], flows.records.take(rows[own])])
         is_named = seen.names.shape[1] and not one_name
         names = seen.names[rows[own]] if is_named else np.zeros((len(own), NAME_BYTES), np.uint8)
         uids = pa.concat_arrays([unpadded(opened["uid"]), flows.uids.take(from_numpy(rows[own]))])

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.base.arrays import end_to_end
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.events import EVENT
 from nidplug.flows import Records
@@ -37,7 +38,7 @@ class Waiting:
         self._batches = left
         if len(due) <= 2:
             return due[-1]
-        found = np.concatenate([part.view(np.uint8) for part in due]).view(EVENT)
+        found = end_to_end(due)
         return found.take(np.lexsort((found["log"], found["flow"]["ts"])))
 
     def before(self, records: Records) -> tuple[Records, NDArray[np.intp]]:
@@ -56,8 +57,7 @@ class Waiting:
         return self.until(times[-MOST_WAITING * 3 // 4])
 
     def snapshot(self) -> Snapshot:
-        parts = [events.take(rows).view(np.uint8) for _, rows, events in self._batches]
-        events = np.concatenate([np.zeros(0, np.uint8), *parts]).view(EVENT)
+        events = end_to_end([np.zeros(0, EVENT), *(events.take(rows) for _, rows, events in self._batches)])
         return Snapshot({"events": events}, {"events": len(events)})
 
     def restore(self, stored: Stored) -> None:
