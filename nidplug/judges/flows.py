@@ -78,7 +78,7 @@ class FlowJudge:
 
     def verdicts(self, features: Features, budget: Budget | None = None) -> Verdicts:
         scorer, model, counts = self.scorer, self.scorer.model, self._counts
-        rows = model.scaling.apply(features.inputs)
+        rows, plan = model.scaling.apply(features.inputs), None
         if scorer.screens:
             probabilities = scorer.screen.run(rows)
             wanted = unclear(probabilities, model.screen_band, model.threshold)
@@ -97,7 +97,7 @@ class FlowJudge:
         probabilities[wanted] = scorer.run(windows)
         if budget:
             budget.spend(len(windows), time.monotonic() - started)
-        if scorer.screens:
+        if plan:
             self._held.share(plan, probabilities)
         verdicts = decide(probabilities, model.threshold)
         counts.passed_on += len(windows)
