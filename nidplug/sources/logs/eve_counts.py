@@ -1,7 +1,5 @@
 """Takes out of Suricata's counts what Zeek's would not hold: the link layer, and ICMP errors."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -22,7 +20,7 @@ def _is_before_suricata_7(eve: dict[str, pa.Array]) -> NDArray[np.bool_]:
     return is_old
 
 
-def link_bytes(eve: dict[str, pa.Array], block: Block) -> NDArray[Any]:
+def link_bytes(eve: dict[str, pa.Array], block: Block) -> NDArray[np.int32]:
     """The bytes below IP that Suricata counted for each frame of a flow.
 
     Live, Linux strips the outer VLAN tag. Suricata puts it back before counting, but only from version 7.
@@ -31,7 +29,8 @@ def link_bytes(eve: dict[str, pa.Array], block: Block) -> NDArray[Any]:
     if tags.any() and (is_old := (tags > 0) & _is_before_suricata_7(eve)).any():
         interfaces = read_text(block, "in_iface")
         tags = tags - (is_old & (codes_of(interfaces, bool) > 0))
-    return _ETHERNET + _TAG * tags
+    found: NDArray[np.int32] = _ETHERNET + _TAG * tags
+    return found
 
 
 def drew_only_errors(eve: dict[str, pa.Array], sizes: list[NDArray[np.float64]]) -> NDArray[np.bool_]:
