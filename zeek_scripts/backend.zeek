@@ -2,6 +2,7 @@
 ##! ZeroMQ backend where no backend runs. A cluster's own choice is never changed.
 
 @load base/frameworks/cluster
+@load base/misc/version
 @load ./sockets
 
 module Nidplug;
@@ -21,12 +22,38 @@ export {
 	const offline = has_argument(/-[abCdDFPQSW]*r.*|--readfile.*/);
 }
 
+## Before Zeek 9.0, zeekctl loads its backend only after the site's scripts.
+function zeekctl_will_load_zeromq(): bool &is_used
+	{
+	local config = find_in_zeekpath("zeekctl-config");
+	return config != "" && ask_shell(fmt("read -r answer; set -C; grep -q '^@load .*/backend/zeromq' %s && : >\"$answer\"", safe_shell_quote(config))) == 0;
+	}
+
+const under_zeekctl = has_argument(/zeekctl\/auto/);
+const zeromq_comes_later = under_zeekctl && Cluster::backend != Cluster::CLUSTER_BACKEND_ZEROMQ && zeekctl_will_load_zeromq();
+
+@if ( Version::number >= 80100 )
+const lacks_backend = Cluster::backend == Cluster::CLUSTER_BACKEND_NONE && ! under_zeekctl;
+@else
+# On 8.0, Broker is what a Zeek has that chose nothing. And zeekctl gives a standalone one no proxy.
+const lacks_backend = under_zeekctl ? zeromq_comes_later : Cluster::backend == Cluster::CLUSTER_BACKEND_BROKER;
+@endif
+
 # With a backend loaded Zeek never exits by itself, so one is started only for packets.
-const needs_backend = Cluster::backend == Cluster::CLUSTER_BACKEND_NONE && ! Cluster::is_enabled() && ( offline || has_argument(/-[abCdDFPQSW]*i.*|--iface.*/) );
+const needs_backend = lacks_backend && ! Cluster::is_enabled() && ( offline || has_argument(/-[abCdDFPQSW]*i.*|--iface.*/) );
 const sockets = needs_backend ? find_sockets(offline) : Sockets();
 
-@if ( sockets$stem != "" )
+@if ( sockets$stem != "" || zeromq_comes_later )
+@if ( Version::number >= 80100 )
 @load frameworks/cluster/backend/zeromq
+@else
+@load frameworks/cluster/backend/zeromq/connect
+@endif
+@endif
+
+module Nidplug;
+
+@if ( sockets$stem != "" )
 redef Cluster::Backend::ZeroMQ::connect_xpub_endpoint = fmt("ipc://%s.flows", Nidplug::sockets$stem);
 redef Cluster::Backend::ZeroMQ::connect_xsub_endpoint = fmt("ipc://%s.answers", Nidplug::sockets$stem);
 
@@ -44,7 +71,7 @@ const speaks_zeromq = Cluster::backend == Cluster::CLUSTER_BACKEND_ZEROMQ && Clu
 
 export {
 	## Whether this process sends flows to the engine. Only those that see packets do.
-	const linked = speaks_zeromq && ( ! Cluster::is_enabled() || Cluster::local_node_type() == Cluster::WORKER ) && getenv("ZEEKCTL_CHECK_CONFIG") == "" && getenv("ZEEKCTL_DISABLE_LISTEN") == "";
+	const linked = speaks_zeromq && ( ! Cluster::is_enabled() || Cluster::local_node_type() == Cluster::WORKER ) && sockets$problem == "" && getenv("ZEEKCTL_CHECK_CONFIG") == "" && getenv("ZEEKCTL_DISABLE_LISTEN") == "";
 }
 
 event zeek_init()

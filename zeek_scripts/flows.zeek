@@ -6,43 +6,11 @@
 @load base/protocols/http
 @load base/protocols/ssh
 @load ./options
+@load ./types
 
 module Nidplug;
 
 export {
-	redef enum Log::ID += { LOG };
-
-	## Called before each row is logged.
-	global log_policy: Log::PolicyHook;
-
-	## What the TCP handshake showed.
-	type Handshake: record {
-		sttl: count &log &optional; ##< The TTL of the SYN.
-		dttl: count &log &optional; ##< The TTL of the SYN-ACK.
-		swin: count &log &optional; ##< The window of the SYN.
-		dwin: count &log &optional; ##< The window of the SYN-ACK.
-		synack: interval &log &optional; ##< From the first SYN to the SYN-ACK.
-		ackdat: interval &log &optional; ##< From the SYN-ACK to its ACK.
-	};
-
-	## What HTTP, FTP and SSH showed.
-	type Application: record {
-		trans_depth: count &log &default=0; ##< HTTP requests.
-		response_body_len: count &log &default=0; ##< Bytes in all HTTP response bodies.
-		ct_ftp_cmd: count &log &default=0; ##< FTP commands.
-		num_failed_logins: count &log &default=0; ##< Refused FTP, SSH and HTTP logins.
-		logged_in: bool &log &default=F; ##< An FTP or SSH login succeeded.
-		is_ftp_login: bool &log &default=F; ##< An FTP login succeeded.
-		is_guest_login: bool &log &default=F; ##< It was an anonymous one.
-	};
-
-	## A row of nidplug.log. The log names its columns without these prefixes.
-	type Info: record {
-		conn: Conn::Info &log;
-		handshake: Handshake &log;
-		application: Application &log;
-	};
-
 	## The names of the cells of :zeek:see:`Nidplug::row`.
 	const columns = "ts\tuid\tid.orig_h\tid.orig_p\tid.resp_h\tid.resp_p\tproto\tservice\tduration\torig_bytes\tresp_bytes\tconn_state\tlocal_orig\tlocal_resp\torig_pkts\torig_ip_bytes\tresp_pkts\tresp_ip_bytes\tip_proto\thistory\tmissed_bytes\tsttl\tswin\tdttl\tdwin\tsynack\tackdat\ttrans_depth\tresponse_body_len\tct_ftp_cmd\tnum_failed_logins\tlogged_in\tis_ftp_login\tis_guest_login\tinterim";
 

@@ -2,27 +2,11 @@
 
 @load base/frameworks/notice
 @load ./backend
+@load ./types
 
 module Nidplug;
 
 export {
-	redef enum Notice::Type += {
-		## A host probes many ports or many hosts.
-		Scan,
-		## A host is flooded with connections.
-		Flood,
-		## A host tries login after login.
-		Brute_Force,
-		## A host keeps calling what seems to be a control server.
-		Command_And_Control,
-		## A host sends out a suspicious amount of data.
-		Exfiltration,
-		## Any other class that the model was trained on; *sub* names it.
-		Attack,
-		## The engine fell so far behind that flows went unscored.
-		Flows_Dropped,
-	};
-
 	## An incident, as the engine sends it. Text stands in for the types that the
 	## link doesn't carry; an empty text means "many". A new server on an open
 	## incident is part of *id* and *subject*, so that its notice is not suppressed.

@@ -8,16 +8,25 @@ const folder_chooser = @DIR + "/choose-folder.sh";
 # ZeroMQ refuses a longer path, and Zeek would exit.
 const max_socket_path = 107;
 
-## The engine's folder, or "" if there is none that other users are kept out of.
-function socket_folder(): string
+## Runs a shell command, and returns the size of the file whose name it is given on
+## standard input, or -1 if it made none. A script has no other way to hear from it.
+function ask_shell(command: string): double
 	{
 	local scratch = getenv("TMPDIR") != "" && file_size(getenv("TMPDIR")) >= 0 ? getenv("TMPDIR") : "/tmp";
 	local answer_file = fmt("%s/nidplug-%s", scratch, sha256_hash(unique_id(""), getpid(), current_time()));
-	piped_exec("sh " + safe_shell_quote(folder_chooser), answer_file + "\n");
-	local choice = file_size(answer_file);
+	piped_exec(command, answer_file + "\n");
+	local size = file_size(answer_file);
 
-	if ( choice >= 0 )
+	if ( size >= 0 )
 		unlink(answer_file);
+
+	return size;
+	}
+
+## The engine's folder, or "" if there is none that other users are kept out of.
+function socket_folder(): string
+	{
+	local choice = ask_shell("sh " + safe_shell_quote(folder_chooser));
 
 	if ( choice == 1 )
 		return getenv("NIDPLUG_SOCKET_DIR");

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nidplug.doctor.diagnosis import Diagnosis
 
-LEAST_VERSION = (8, 1)
+LEAST_VERSION = (8, 0)
 _WATCH = "or follow its logs with `nidplug run --watch`"
 
 
@@ -22,31 +22,36 @@ def _run(zeek: str, *arguments: str) -> tuple[bool, str]:
     return done.returncode == 0, (done.stdout + done.stderr).strip()
 
 
-def _check_zeekctl_backend(prefix: Path) -> Iterator[Diagnosis]:
+def _check_zeekctl_backend(prefix: Path, default: str) -> Iterator[Diagnosis]:
     config = prefix / "etc/zeekctl.cfg"
     try:
         chosen = re.findall(r"(?im)^\s*ClusterBackend\s*=\s*(\S+)", config.read_text(errors="replace"))
     except OSError:
         return  # the link's check tells of it
-    if chosen and chosen[-1].lower() != "zeromq":
-        fix = f"set ClusterBackend = ZeroMQ in {config} and run `zeekctl deploy`, {_WATCH}"
-        yield Diagnosis("FAIL", "backend", f"zeekctl's cluster runs on {chosen[-1]}", fix)
+    if (backend := chosen[-1] if chosen else default).lower() != "zeromq":
+        fix = (
+            f"set ClusterBackend = ZeroMQ and UseWebSocket = 1 in {config} and run `zeekctl deploy`, {_WATCH}"
+        )
+        # Every Zeek comes with a zeekctl, and one that is as it came may not be in use.
+        yield Diagnosis("FAIL" if chosen else "warn", "backend", f"zeekctl's cluster runs on {backend}", fix)
 
 
 def check_zeek(prefix: Path | None, scripts: Path) -> Iterator[Diagnosis]:
     """`prefix` is that of a zeekctl, if one is to be joined."""
-    if prefix:
-        yield from _check_zeekctl_backend(prefix)
     zeek = (prefix and shutil.which("zeek", path=prefix / "bin")) or shutil.which("zeek")
+    ran, said = _run(zeek, "--version") if zeek else (False, "")
+    version = re.search(r"version ((\d+)\.(\d+)\S*)", said) if ran else None
+    release = (int(version[2]), int(version[3])) if version else None
+    if prefix:
+        yield from _check_zeekctl_backend(prefix, "Broker" if release == (8, 0) else "ZeroMQ")
     if not zeek:
         fix = "put it on the PATH or give --zeek-prefix; no matter if it runs in a container or elsewhere"
         yield Diagnosis("warn", "Zeek", "not found", fix)
         return
-    ran, said = _run(zeek, "--version")
-    if not ran or not (version := re.search(r"version ((\d+)\.(\d+)\S*)", said)):
+    if not version or not release:
         yield Diagnosis("FAIL", "Zeek", f"{zeek} does not run: {said[:200]}", "install Zeek again")
         return
-    if (int(version[2]), int(version[3])) < LEAST_VERSION:
+    if release < LEAST_VERSION:
         fix = "upgrade to {}.{} or later, ".format(*LEAST_VERSION) + _WATCH
         yield Diagnosis("FAIL", "Zeek", f"{version[1]} is too old for the live link", fix)
         return

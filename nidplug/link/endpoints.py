@@ -101,9 +101,8 @@ def zeekctl_endpoints(prefix: Path) -> Endpoints | None:
         settings = (prefix / "etc/zeekctl.cfg").read_text(errors="replace")
         spools = re.findall(r"(?im)^\s*SpoolDir\s*=\s*(.*?)\s*$", settings) or [str(prefix / "spool")]
         spool = Path(re.sub(r"(?i)\$\{ZeekBase\}", lambda _: str(prefix), spools[-1]))
-        script = (spool / "installed-scripts-do-not-touch/auto/zeekctl-config.zeek").read_text(
-            errors="replace"
-        )
+        generated = spool / "installed-scripts-do-not-touch/auto"
+        script = (generated / "zeekctl-config.zeek").read_text(errors="replace")
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -112,6 +111,9 @@ def zeekctl_endpoints(prefix: Path) -> Endpoints | None:
         ) from error
     values = dict(re.findall(r'(?m)^redef Cluster::Backend::ZeroMQ::(\w+) = "(.*)";$', script))
     if not {"connect_xsub_endpoint", "connect_xpub_endpoint"} <= values.keys():
-        return None
+        # Zeek 8.0's zeekctl leaves the backend its own endpoints, and only a cluster has a proxy at them.
+        is_cluster = (generated / "cluster-layout.zeek").exists()
+        has_proxy = is_cluster and re.search(r"(?m)^@load .*/backend/zeromq", script)
+        return Endpoints("tcp://127.0.0.1:5555", "tcp://127.0.0.1:5556") if has_proxy else None
     keys = tuple(values[f"curve_{name}"] for name in KEY_NAMES if f"curve_{name}" in values)
     return Endpoints(values["connect_xsub_endpoint"], values["connect_xpub_endpoint"], keys)

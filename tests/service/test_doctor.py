@@ -95,6 +95,7 @@ def test_what_this_user_may_not_touch_fails(tmp_path):
     ("version", "config", "expected"),
     [
         ("7.0.4", "", "7.0.4 is too old"),
+        ("8.0.9", "# ClusterBackend = Broker\n", "cluster runs on Broker"),
         ("9.0.0", "", "built without ZeroMQ"),
         ("9.0.0", "ClusterBackend = Broker\n", "cluster runs on Broker"),
     ],

@@ -177,6 +177,17 @@ def test_zeekctls_endpoints_are_found_once_it_has_deployed(tmp_path):
     assert zeekctl_endpoints(tmp_path) == Endpoints("tcp://127.0.0.1:27760", "tcp://127.0.0.1:27761")
 
 
+def test_zeek_8_0s_zeekctl_has_a_proxy_at_the_backends_own_ports_only_for_a_zeromq_cluster(tmp_path):
+    save(tmp_path / "etc/zeekctl.cfg", "")
+    generated = tmp_path / "spool/installed-scripts-do-not-touch/auto"
+    save(generated / "zeekctl-config.zeek", "@load policy/frameworks/cluster/backend/zeromq/connect\n")
+    assert zeekctl_endpoints(tmp_path) is None
+    save(generated / "cluster-layout.zeek", "")
+    assert zeekctl_endpoints(tmp_path) == Endpoints("tcp://127.0.0.1:5555", "tcp://127.0.0.1:5556")
+    save(generated / "zeekctl-config.zeek", "")
+    assert zeekctl_endpoints(tmp_path) is None
+
+
 def test_the_scripts_of_0_1_0_send_no_events_and_are_served(tmp_path):
     with linked(tmp_path) as (proxy, _):
         event = broker.encode_event("Nidplug::batch", *astuple(BATCHES[0])[:9])

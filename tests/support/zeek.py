@@ -59,6 +59,11 @@ def zeek_prefix():
     return Path(shutil.which("zeek")).resolve().parent.parent
 
 
+def zeek_version():
+    said = subprocess.check_output(["zeek-config", "--version"], text=True)
+    return tuple(map(int, said.split(".")[:2]))
+
+
 def start_zeek(lab, folder, *settings, prefix=()):
     folder.mkdir(exist_ok=True)
     script = f"cd {folder} && exec zeek -i wire {SCRIPTS} -e '{QUICK}' {' '.join(settings)} 2> stderr"

@@ -10,7 +10,17 @@ from pathlib import Path
 import pytest
 
 from tests.support.program import NIDPLUG, alerts_in, engine, wait_until, zeek_rows
-from tests.support.zeek import QUICK, SCRIPTS, SENSOR, TARGET, needs_zeek, notices, start_zeek, zeek_prefix
+from tests.support.zeek import (
+    QUICK,
+    SCRIPTS,
+    SENSOR,
+    TARGET,
+    needs_zeek,
+    notices,
+    start_zeek,
+    zeek_prefix,
+    zeek_version,
+)
 
 pytestmark = needs_zeek
 
@@ -21,11 +31,16 @@ event pulse() { if ( Cluster::node == "manager" ) piped_exec("cat >> %s", "."); 
 event beat() { Cluster::publish(Cluster::manager_topic, pulse); schedule 200msec { beat() }; }
 event zeek_init() { if ( Cluster::local_node_type() == Cluster::WORKER ) event beat(); }
 """
+# Not every Zeek has AF_PACKET to share the flows out.
+HALVES = """
+redef restrict_filters += { ["half"] = fmt("(tcp[0:2] + tcp[2:2]) & 1 = %d", Cluster::node == "worker-1" ? 1 : 0) };
+"""
 STANDALONE = "[zeek]\ntype=standalone\nhost=127.0.0.1\ninterface=wire\n"
 CLUSTER = (
     "[logger]\ntype=logger\nhost=127.0.0.1\n[manager]\ntype=manager\nhost=127.0.0.1\n"
     "[proxy]\ntype=proxy\nhost=127.0.0.1\n"
-    "[worker]\ntype=worker\nhost=127.0.0.1\ninterface=af_packet::wire\nlb_method=custom\nlb_procs=2\n"
+    "[worker-0]\ntype=worker\nhost=127.0.0.1\ninterface=wire\n"
+    "[worker-1]\ntype=worker\nhost=127.0.0.1\ninterface=wire\n"
 )
 
 
@@ -109,7 +124,7 @@ def install_with_zkg(lab, folder):
     lab.run(zeek_prefix() / "bin/zkg", "install", "--force", package, env=environment)
 
 
-def deploy(lab, folder, nodes, settings="", script=""):
+def deploy(lab, folder, nodes, settings="", script="", backend="ZeroMQ"):
     """Install the package, with zkg if there is one, and deploy it, on copies of the installation's folders."""
     if not (zeek_prefix() / "bin/zeekctl").exists():
         pytest.skip("zeekctl is not installed")
@@ -122,17 +137,21 @@ def deploy(lab, folder, nodes, settings="", script=""):
     (copies["etc"] / "node.cfg").write_text(nodes)
     (copies["site"] / "local.zeek").write_text("@load packages\n" + QUICK + script)
     with (copies["etc"] / "zeekctl.cfg").open("a") as config:
-        config.write("\nUseWebSocket = 0\nSendMail =\n" + settings)
+        config.write(f"\nClusterBackend = {backend}\nUseWebSocket = 0\nSendMail =\n" + settings)
     lab.run(zeek_prefix() / "bin/zeekctl", "deploy")
     return copies["spool"]
 
 
-def test_under_zeekctl_standalone_with_curve(lab, tmp_path):
+def test_under_zeekctl_standalone_with_curve_if_it_has_that(lab, tmp_path):
+    has_curve = zeek_version() >= (8, 2)
     with engine(tmp_path / "out", prefix=lab.beside):  # before there is any deployment to find
-        logs = deploy(lab, tmp_path, STANDALONE, "cluster_backend_zeromq.use_curve_encryption = 1\n") / "zeek"
+        settings = "cluster_backend_zeromq.use_curve_encryption = 1\n" if has_curve else ""
+        logs = deploy(lab, tmp_path, STANDALONE, settings) / "zeek"
         lab.scan(200)
         [notice] = wait_until(lambda: notices(logs), "the notice")
     assert (notice["note"], notice["src"]) == ("Nidplug::Scan", SENSOR)
+    if not has_curve:
+        return
 
     by_hand = ("--subscribe", "tcp://127.0.0.1:27760", "--publish", "tcp://127.0.0.1:27761", "--curve-dir")
     keys = shutil.copytree(tmp_path / "spool/zeromq/curve", tmp_path / "keys")
@@ -147,10 +166,20 @@ def test_under_zeekctl_standalone_with_curve(lab, tmp_path):
     assert (keys / "client_secretkey").read_text().strip() not in wrong.said
 
 
+def test_a_zeekctl_on_broker_keeps_it_and_is_told_why_there_is_no_link(lab, tmp_path):
+    if zeek_version() >= (9, 0):
+        pytest.skip("this zeekctl loads its backend before the package, as a command line does")
+    script = 'event zeek_init() { Reporter::info(fmt("running on %s", Cluster::backend)); }'
+    log = deploy(lab, tmp_path, STANDALONE, script=script, backend="Broker") / "zeek/reporter.log"
+    wait_until(lambda: log.exists() and "nidplug run --watch" in log.read_text(), "the warning")
+    assert "running on Cluster::CLUSTER_BACKEND_BROKER" in log.read_text()
+
+
 def test_a_cluster_raises_each_notice_once_and_outlives_a_frozen_engine(lab, tmp_path):
     pulses = tmp_path / "pulses"
     # One flow a batch: with no cap, this load would fill every buffer on the way to the engine.
-    logs = deploy(lab, tmp_path, CLUSTER, script=PULSE % pulses + "redef Nidplug::batch_size = 1;") / "logger"
+    script = PULSE % pulses + HALVES + "redef Nidplug::batch_size = 1;"
+    logs = deploy(lab, tmp_path, CLUSTER, script=script) / "logger"
     with engine(tmp_path / "out", prefix=lab.beside) as running:
         lab.scan(200)
         wait_until(lambda: notices(logs) and running.said.count("Zeek joined") == 2, "the notice")

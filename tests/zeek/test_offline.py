@@ -5,12 +5,21 @@ import pytest
 import zmq
 
 from nidplug.flows import joined
-from nidplug.sources.logs.read import read_log
+from nidplug.sources.logs.one_log import read_log
 from nidplug.sources.reading import Reading
 from tests.support.logs import assert_same, public_data
 from tests.support.packets import ACK, SCANNER, SYN, Pcap, scan_and_sessions
 from tests.support.program import alerts_in, cli, socket_folder, wait_until, zeek_rows
-from tests.support.zeek import SCRIPTS, finish, needs_zeek, notices, offline_engine, read_pcap, start_reading
+from tests.support.zeek import (
+    SCRIPTS,
+    finish,
+    needs_zeek,
+    notices,
+    offline_engine,
+    read_pcap,
+    start_reading,
+    zeek_version,
+)
 
 pytestmark = needs_zeek
 
@@ -168,6 +177,8 @@ def test_with_no_packets_zeek_exits_by_itself(tmp_path):
 
 
 def test_another_backend_is_left_alone_with_a_word_of_why(pcap, tmp_path):
+    if zeek_version() < (8, 1):
+        pytest.skip("Broker is this Zeek's default, and can't be chosen")
     command = ["zeek", "-C", "-r", pcap, "frameworks/cluster/backend/broker", SCRIPTS]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60, check=True)
     assert "nidplug run --watch" in done.stderr
