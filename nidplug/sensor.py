@@ -1,16 +1,19 @@
 """A sensor as the engine sees it: a detector with its judges, and the incidents that their findings make."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from nidplug.alerts.alert import Alert, latest
+from nidplug.alerts.alert import Alert
 from nidplug.alerts.desk import Desk
-from nidplug.alerts.finding import Listener
+from nidplug.alerts.finding import Findings, Listener
+from nidplug.alerts.packed import Packed
 from nidplug.alerts.policy import Policy
+from nidplug.base.memory import give_back
 from nidplug.base.stored import Part
 from nidplug.counts import Counts
 from nidplug.detector import Detector, Step
+from nidplug.features.clocks import Clock
 from nidplug.flows import Flows
 from nidplug.judges.beacons import Beacons
 from nidplug.judges.dns import GeneratedNames, Tunnels
@@ -49,6 +52,21 @@ def flow_detector(scorer: Scorer, policy: Policy) -> Detector:
     return Detector(scorer, Site(Names(policy.known_names), policy.inside), most_scale=policy.most_scale)
 
 
+class _Packer:
+    """Takes a listener's alerts as they come, so that the detector gathers none."""
+
+    def __init__(self, listener: Listener, states: Packed) -> None:
+        self._listener, self._states = listener, states
+
+    def add(self, findings: Findings) -> list[Alert]:
+        self._states.extend(self._listener.add(findings))
+        return []
+
+    def advance(self, clock: Clock) -> list[Alert]:
+        self._states.extend(self._listener.advance(clock))
+        return []
+
+
 class Sensor:
     def __init__(
         self, scorer: Scorer, policy: Policy, name: str = "", live: bool = True, judges: Sequence[Judge] = ()
@@ -66,8 +84,25 @@ class Sensor:
         self, batches: Iterable[Flows], on_step: Callable[[Step], object] = lambda _: None
     ) -> list[Alert]:
         """The last state of each incident that these flows open or add to."""
-        alerts = self.detector.run(batches, on_step, threaded=True) + self.detector.drain()
-        return latest(alerts + self.incidents.updates())
+        return list(self.score_packed(batches, on_step))
+
+    def score_packed(
+        self, batches: Iterable[Flows], on_step: Callable[[Step], object], is_last: bool = False
+    ) -> Packed:
+        """The same, in far less memory. After the last flows the detector goes, to make room for the alerts."""
+        listener, states = self.detector.listener, Packed()
+        assert listener
+        self.detector.listener = _Packer(listener, states)
+        try:
+            self.detector.run(batches, on_step, threaded=True)
+            self.detector.drain()
+        finally:
+            self.detector.listener = listener
+        if is_last:
+            del self.detector
+            give_back()
+        states.extend(self.incidents.last_states())
+        return states.latest()
 
 
 class DistinctIds:
@@ -77,9 +112,12 @@ class DistinctIds:
         self._owners: dict[tuple[str, int], str] = {}
 
     def __call__(self, alerts: Iterable[Alert], sensor: str) -> list[Alert]:
+        return list(self.each(alerts, sensor))
+
+    def each(self, alerts: Iterable[Alert], sensor: str) -> Iterator[Alert]:
         if len(self._owners) > _MOST_IDS:
             self._owners = dict(list(self._owners.items())[_MOST_IDS // 2 :])
-        return [self._distinct(alert, sensor) for alert in alerts]
+        return (self._distinct(alert, sensor) for alert in alerts)
 
     def _distinct(self, alert: Alert, sensor: str) -> Alert:
         key = alert.id, alert.status

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 
@@ -155,6 +156,9 @@ class Alert:
         peer = self.new_peers[0]
         return replace(self, dst=peer.dst, dst_port=peer.dst_port, name=peer.name)
 
+    def as_new(self) -> Self:
+        return replace(self, is_new=True, new_peers=())
+
     @property
     def is_of_lookups(self) -> bool:
         """Whether its name is one that a resolver was asked for."""
@@ -187,8 +191,7 @@ class Alert:
         )
 
     def to_json(self) -> dict[str, Any]:
-        record = {name: getattr(self, name) for name in _KEYS}
-        return record | {"peers": msgspec.to_builtins(self.peers)}
+        return dict(zip(_KEYS, _public(self), strict=True), peers=msgspec.to_builtins(self.peers))
 
     def stored(self) -> str:
         return json.dumps(msgspec.to_builtins(self))
@@ -200,12 +203,26 @@ class Alert:
 
 
 _KEYS = [item.name for item in fields(Alert) if not item.metadata]
+_public = attrgetter(*_KEYS)
 
 
-def latest(alerts: Iterable[Alert]) -> list[Alert]:
+class _State(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def first_ts(self) -> float: ...
+    @property
+    def is_new(self) -> bool: ...
+    def as_new(self) -> Self: ...
+
+
+_AnyState = TypeVar("_AnyState", bound=_State)
+
+
+def latest(alerts: Iterable[_AnyState]) -> list[_AnyState]:
     """The last state of each incident, by its start. One is new if any of its states was."""
-    found: dict[str, Alert] = {}
+    found: dict[str, _AnyState] = {}
     for alert in alerts:
         was_new = alert.id in found and found[alert.id].is_new
-        found[alert.id] = replace(alert, is_new=True, new_peers=()) if was_new else alert
-    return sorted(found.values(), key=lambda alert: (alert.first_ts, alert.id))
+        found[alert.id] = alert.as_new() if was_new else alert
+    return sorted(found.values(), key=attrgetter("first_ts", "id"))

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from ipaddress import ip_network
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_network
 from operator import attrgetter
+from socket import inet_ntoa
 from typing import Any
 
 from nidplug.alerts.alert import ALERT, LEAD, Alert, Peer, Sample
@@ -11,9 +13,10 @@ from nidplug.alerts.classes import SEVERITIES, class_named
 from nidplug.alerts.community_id import community_id
 from nidplug.alerts.counting import ALLIED
 from nidplug.alerts.doubts import Doubt, words_of
-from nidplug.alerts.evidence import as_object, evidence_of, ranking_score
+from nidplug.alerts.evidence import evidence_of, ranking_score
 from nidplug.alerts.finding import Kind
 from nidplug.alerts.ledger import Ledger
+from nidplug.alerts.plain_rows import plain_incident, plain_peer
 from nidplug.alerts.policy import FROM, ROLES
 from nidplug.alerts.reasons import reasons
 from nidplug.alerts.trace import callers_of
@@ -26,10 +29,16 @@ Measured = Mapping[str, Sequence[Any]]
 """A judge's own evidence by name: its value and its wording."""
 
 
+@lru_cache(1024)
+def _address(pair: Any) -> tuple[IPv4Address | IPv6Address, str]:
+    address = from_pair(pair)
+    return address, inet_ntoa(address.packed) if address.version == 4 else str(address)
+
+
 def _peer(peer: Any, ledger: Ledger) -> Peer:
     has_port = peer.proto in (TCP, UDP) and peer.port_lead * 2 > peer.flows
     name = lists.texts(ledger.arena, peer.name)[0] if peer.name[lists.USED] else None
-    return Peer(str(from_pair(peer.dst)), name, peer.dst_port if has_port else None, peer.flows)
+    return Peer(_address(peer.dst)[1], name, peer.dst_port if has_port else None, peer.flows)
 
 
 def _transport(number: int) -> str:
@@ -46,8 +55,8 @@ def describe(
     new_peers: Sequence[int],
     **flags: bool,
 ) -> Alert:
-    incident = as_object(ledger.incidents[row])
-    rows = {at: as_object(ledger.peers[at]) for at in ledger.peers_of(row)}
+    incident = plain_incident(ledger.incidents, row)
+    rows = {at: plain_peer(ledger.peers, at) for at in ledger.peers_of(row)}
     busiest = sorted(rows.values(), key=attrgetter("flows"), reverse=True)
     peers = tuple(_peer(peer, ledger) for peer in busiest)
     # Any control server is worth naming. Other classes have a target only if most of their flows go to it.
@@ -57,16 +66,13 @@ def describe(
     has_port = (leads or seen["ports"] == 1) and peers[0].dst_port is not None
     proto = busiest[0].proto if has_port or not incident.many_protos else None
 
-    uids, src, dst = (
-        tuple(dict.fromkeys(lists.texts(ledger.arena, incident.uids))),
-        from_pair(incident.src),
-        from_pair(incident.dst),
-    )
+    uids = tuple(dict.fromkeys(lists.texts(ledger.arena, incident.uids)))
+    (src, src_text), (dst, dst_text) = _address(incident.src), _address(incident.dst)
     sample = Sample(
         uids[0],
-        str(src),
+        src_text,
         incident.src_port,
-        str(dst),
+        dst_text,
         incident.dst_port,
         _transport(incident.proto),
         incident.ts,

@@ -1,7 +1,6 @@
 """The numbers that describe an incident. Each is of the incident's own flows."""
 
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,10 @@ from numpy.typing import NDArray
 
 from nidplug.base import lists
 from nidplug.base.lists import Arena
-from nidplug.flows import Records
 
 Evidence = dict[str, int | float]
 _LEAST_FOR_RHYTHM = 4  # flows
 _USUAL_SHARE = 0.8
-
-
-def as_object(row: Records) -> Any:
-    """A record's fields as attributes, which are many times quicker to read."""
-    return SimpleNamespace(**dict(zip(row.dtype.names or (), row.item(), strict=True)))
 
 
 def _quantiles(values: NDArray[Any], counts: NDArray[Any], *ranks: float) -> list[float]:
@@ -46,14 +39,16 @@ def _rhythm(peer: Any, arena: Arena) -> Evidence:
 
 def evidence_of(incident: Any, peers: list[Any], leader: Any | None, arena: Arena) -> Evidence:
     """The rhythm is that of the leading peer, since two servers' beats say nothing when mixed."""
-    found: Evidence = {"flows": incident.flows, "seconds": round(incident.last_ts - incident.first_ts, 6)}
-    found |= {name: lists.distinct(arena, getattr(incident, name)) for name in ("sources", "hosts", "ports")}
-    if (
-        not incident.spreads and sum(peer.flows for peer in peers) == incident.flows
-    ):  # less any that it gave up
-        found["hosts"] = len({peer.dst.tobytes() for peer in peers})
-        found["ports"] = len({peer.dst_port for peer in peers})
-    found |= {
+    if incident.spreads or sum(peer.flows for peer in peers) != incident.flows:
+        hosts, ports = lists.distinct(arena, incident.hosts), lists.distinct(arena, incident.ports)
+    else:  # less any that it gave up
+        hosts, ports = len({peer.dst for peer in peers}), len({peer.dst_port for peer in peers})
+    found: Evidence = {
+        "flows": incident.flows,
+        "seconds": round(incident.last_ts - incident.first_ts, 6),
+        "sources": lists.distinct(arena, incident.sources),
+        "hosts": hosts,
+        "ports": ports,
         "failed_flows": incident.failed,
         "login_flows": incident.to_login,
         "unidentified_flows": incident.unidentified,
@@ -61,7 +56,7 @@ def evidence_of(incident: Any, peers: list[Any], leader: Any | None, arena: Aren
         "sent_bytes": round(incident.sent),
         "longest_seconds": round(incident.longest, 3),
     }
-    return found | (_rhythm(leader, arena) if leader and not incident.spreads else {})
+    return found | _rhythm(leader, arena) if leader and not incident.spreads else found
 
 
 def ranking_score(confidence: float, seen: Evidence, severity: int, is_lead: bool) -> float:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,7 +96,7 @@ class Incidents:
                 self._exhibit(int(owners[at]), findings.exhibits[at])  # type: ignore[index]
             for at in events[:made].tolist():
                 is_open = ledger.incidents[at]["is_open"]
-                alerts += [self._tell(at, _MOST_NEW_PEERS)] if is_open else self._last([at])
+                alerts += [self._tell(at, _MOST_NEW_PEERS)] if is_open else self._last(np.array([at]))
             if not made and row < len(flows):
                 alerts += self._make_room()
         return alerts
@@ -131,7 +131,7 @@ class Incidents:
             np.where(rows["lasts"] & rows["alerted"], LASTING_SECONDS, LATE_SECONDS) + QUIET_SECONDS
         )
         over = np.flatnonzero(rows["is_open"] & (clock.earliest - rows["last_ts"] > longest_wait))
-        alerts = self._last(self._ledger.close(over).tolist()) if len(over) else []
+        alerts = self._last(self._ledger.close(over)) if len(over) else []
         if self._live:
             due = rows["is_open"] & rows["told"] & (rows["due_peers"] > 0)
             for row in np.flatnonzero(due).tolist():
@@ -141,13 +141,17 @@ class Incidents:
 
     def updates(self, now: float | None = None) -> list[Alert]:
         """The present state of each alert that has changed. Without the wall clock's `now`, each may be the last."""
+        if now is None:
+            return list(self.last_states())
         rows = self._ledger.rows
         alerted = rows["is_open"] & rows["alerted"]
-        if now is None:
-            return self._last(np.flatnonzero(alerted & (rows["has_news"] | (rows["due_peers"] > 0))).tolist())
         milestones = news.milestones(rows, now)
         due = np.flatnonzero(alerted & rows["changed"] | milestones).tolist()
         return [self._tell(row, is_milestone=bool(milestones[row])) for row in due]
+
+    def last_states(self) -> Iterator[Alert]:
+        """Of the open alerts that have more to tell. Each is made when it is taken."""
+        return self._tell_last(np.flatnonzero(self._ledger.rows["is_open"]))
 
     def leads(self) -> list[Alert]:
         """The incidents that have changed, and have their class's flows but not its evidence."""
@@ -179,16 +183,17 @@ class Incidents:
             **flags,
         )
 
-    def _last(self, rows: Iterable[int]) -> list[Alert]:
-        """The final states of those that have more to tell. Now no rate limit may hold a server back."""
-        table, rows = self._ledger.incidents, list(rows)
-        self._ended_leads += self._short_of_alerts(np.array(rows, np.intp))
+    def _last(self, rows: NDArray[np.intp]) -> list[Alert]:
+        """The final states of these, which have ended."""
+        self._ended_leads += self._short_of_alerts(rows)
         del self._ended_leads[:-MOST_ENDED_LEADS]
-        return [
-            self._tell(row, MOST_PEERS, is_milestone=True)
-            for row in rows
-            if table[row]["alerted"] and (table[row]["has_news"] or table[row]["due_peers"])
-        ]
+        return list(self._tell_last(rows))
+
+    def _tell_last(self, rows: NDArray[np.intp]) -> Iterator[Alert]:
+        """Those that have more to tell. Now no rate limit may hold a server back."""
+        table = self._ledger.incidents
+        has_more = table["alerted"][rows] & (table["has_news"][rows] | (table["due_peers"][rows] > 0))
+        return (self._tell(row, MOST_PEERS, is_milestone=True) for row in rows[has_more].tolist())
 
     def _tell(self, row: int, most_new_peers: int = 0, is_milestone: bool = False) -> Alert:
         ledger, new_peers = self._ledger, []
@@ -242,7 +247,7 @@ class Incidents:
         if self._live and (total := counts.evicted_alerts + counts.evicted_unalerted) >= self._warn_at:
             self._warn_at = 2 * total
             log.warning("%s", counts.evicted)
-        return self._last(evicted.tolist())
+        return self._last(evicted)
 
     def snapshot(self) -> Snapshot:
         notes = {

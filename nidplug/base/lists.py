@@ -28,8 +28,8 @@ def new_arena() -> Arena:
     return np.array([_FIRST, 0], np.int64)
 
 
-def words_of(arena: Arena, span: Span) -> Arena:
-    start, used, _ = span.tolist()
+def words_of(arena: Arena, span: Sequence[int]) -> Arena:
+    start, used, _ = span
     return arena[start : start + used]
 
 
@@ -117,8 +117,8 @@ def add_distinct(arena: Arena, span: Span, digest: int) -> None:
             insert(arena, span, place, word)
 
 
-def distinct(arena: Arena, span: Span) -> int:
-    start, used, _ = span.tolist()
+def distinct(arena: Arena, span: Sequence[int]) -> int:
+    start, used, _ = span
     return (
         int(used)
         if used < EXACT_DISTINCT
@@ -148,7 +148,7 @@ def count_in(arena: Arena, span: Span, value: float, digits: int) -> None:
         arena[place] += 1
 
 
-def histogram(arena: Arena, span: Span) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+def histogram(arena: Arena, span: Sequence[int]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """The values, and how often each came."""
     words = words_of(arena, span)
     return (words >> 32).astype(np.int32).view(np.float32), words & _LOW_HALF
@@ -168,7 +168,7 @@ def add_text(arena: Arena, span: Span, text: NDArray[np.uint8], start: int, stop
     span[USED] += words
 
 
-def texts(arena: Arena, span: Span) -> list[str]:
+def texts(arena: Arena, span: Sequence[int]) -> list[str]:
     data, at, found = words_of(arena, span).astype("<i8", copy=False).tobytes(), 0, []
     while at < len(data):
         found.append(data[at + 1 : at + 1 + data[at]].decode(errors="replace"))

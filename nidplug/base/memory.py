@@ -1,8 +1,11 @@
 """When memory is taken from the system and given back. Of the C libraries, only glibc is told."""
 
 import ctypes
+import gc
 import math
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,17 @@ def give_back() -> None:
     """glibc keeps all that was freed below a block still in use, so one burst would count for ever."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+@contextmanager
+def seldom_collected() -> Iterator[None]:
+    """For work that makes a great many objects and no cycles, which the collector would search again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def keep_for_reuse() -> None:

@@ -1,16 +1,18 @@
 """`nidplug hunt`."""
 
-import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 
 from nidplug.alerts.allowlist import allowlist_of
+from nidplug.base.json_out import to_text
+from nidplug.base.memory import seldom_collected
 from nidplug.base.text import counted
 from nidplug.cli.hunting import SETTINGS, opened
 from nidplug.cli.options import PATH, with_settings
@@ -26,9 +28,10 @@ from nidplug.sinks.outputs import with_own_traffic
 log = logging.getLogger(__name__)
 
 _TABLE_ROWS, _TABLE_HOSTS = 30, 5
+_CSV_ROWS = 2000  # at once
 
 
-def _write_csv(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> None:
+def _write_csv(records: Iterator[dict[str, Any]], columns: Sequence[str]) -> None:
     import pyarrow as pa  # slow to import
 
     from nidplug.sinks.files.csv_text import csv_rows, inert
@@ -36,10 +39,11 @@ def _write_csv(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> Non
     def cell(value: Any) -> str | None:
         return None if value is None else "; ".join(value) if isinstance(value, tuple) else str(value)
 
-    rows = list(records)
-    table = pa.table(
-        {name: inert(pa.array([cell(row[name]) for row in rows], pa.string())) for name in columns}
-    )
+    blocks = []
+    while rows := list(islice(records, _CSV_ROWS)):
+        cells = {name: inert(pa.array([cell(row[name]) for row in rows], pa.string())) for name in columns}
+        blocks.append(pa.record_batch(cells))
+    table = pa.Table.from_batches(blocks, pa.schema(dict.fromkeys(columns, pa.string())))
     sys.stdout.buffer.writelines([",".join(columns).encode() + b"\n", csv_rows(table)])
 
 
@@ -107,7 +111,7 @@ def command(
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
     question = Question(since, until, new_since, parse_hosts(hosts), kinds)
-    with opened(settings, inputs) as history:
+    with opened(settings, inputs) as history, seldom_collected():
         allowlist = with_own_traffic(allowlist_of(settings), settings)
         found = question.answer(history, allowlist, None if marked else settings.state_folder)
         if report:
@@ -126,4 +130,4 @@ def command(
         if as_csv:
             _write_csv(records, list(HOST_COLUMNS if only_hosts else INCIDENT_COLUMNS))
         else:
-            sys.stdout.writelines(json.dumps(record) + "\n" for record in records)
+            sys.stdout.writelines(to_text(record) + "\n" for record in records)

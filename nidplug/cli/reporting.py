@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.base.text import counted
+from nidplug.hunting.ranking import Host
 from nidplug.hunting.search import Row
 from nidplug.report.incident_page import Origin, write_report
 from nidplug.settings import Settings
@@ -29,15 +30,16 @@ def _origin(settings: Settings, logs: Sequence[Path], has_history: bool, note: s
 
 
 def report_scored(
-    path: Path, alerts: list[Alert], leads: list[Alert], flows: int, settings: Settings, logs: Sequence[Path]
+    path: Path,
+    ranked: Iterable[Alert],
+    hosts: list[Host],
+    flows: int,
+    settings: Settings,
+    logs: Sequence[Path],
 ) -> None:
-    latest = {one.id: one for one in (*leads, *alerts)}  # an alert may have its earlier lead's id
-    rows = (
-        Row(one, one.first_ts, int(one.evidence.get("sharing_hosts", 0)) or None)
-        for one in sorted(latest.values(), key=lambda one: -one.score)
-    )
+    rows = (Row(one, one.first_ts, int(one.evidence.get("sharing_hosts", 0)) or None) for one in ranked)
     note = f"From {counted(flows, 'flow')}."
-    write_report(path, rows, _origin(settings, () if settings.state else logs, False, note))
+    write_report(path, rows, _origin(settings, () if settings.state else logs, False, note), hosts)
 
 
 def report_hunted(

@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from operator import attrgetter
+from itertools import islice
 from pathlib import Path
 
 import click
 
-from nidplug.alerts.alert import Alert
+from nidplug.alerts.packed import Packed
 from nidplug.alerts.policy import Policy
+from nidplug.base.memory import give_back, seldom_collected
 from nidplug.base.text import counted, printable
 from nidplug.cli import SKIPPED_INPUT
 from nidplug.cli.help import JobOption
@@ -22,7 +23,7 @@ from nidplug.cli.options import FILES, INCIDENTS, MODEL, PATH, SENDING, SITE, wi
 from nidplug.cli.score_logs import logs_of, score_here, score_on_cluster, summarise
 from nidplug.cli.score_rows import scored_as_rows
 from nidplug.errors import InputError, OutputError
-from nidplug.hunting.tables import hosts_of
+from nidplug.hunting.ranking import Clue, Host, rank_hosts
 from nidplug.model import Model
 from nidplug.report.hunt_table import host_lines
 from nidplug.report.table import alert_lines
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 
 _SENDING_SECONDS = 300.0
 _MOST_HOSTS = 5
+_PRINTED_AT_ONCE = 2000  # lines
 _CLUSTER = "A cluster"
 
 
@@ -50,17 +52,31 @@ def _require_cluster_can(inputs: tuple[Path, ...], settings: Settings) -> None:
         raise InputError("a cluster's workers can't read standard input: name files or folders")
 
 
-def _tables(alerts: list[Alert], leads: list[Alert]) -> Iterator[str]:
-    by_sensor: dict[str | None, list[Alert]] = {}
-    for alert in alerts:
-        by_sensor.setdefault(alert.sensor, []).append(alert)
-    for sensor, table in by_sensor.items() or [(None, [])]:
+def _write_files(alerts: Packed, leads: Packed, settings: Settings) -> None:
+    sinks = open_files(settings)
+    for block in alerts.blocks():
+        for sink in sinks:
+            sink.write(block)
+    if settings.out:
+        JsonLines(settings.out, True, "leads.jsonl").write(leads)
+
+
+def _tables(alerts: Packed, hosts: list[Host]) -> Iterator[str]:
+    by_sensor = alerts.by_sensor()
+    for sensor, table in by_sensor.items() or [(None, alerts)]:
         if len(by_sensor) > 1:
             yield f"{printable(str(sensor))}:"
         yield from alert_lines(table)
-    if len(hosts := hosts_of(alerts, leads)) > 1:
+    if len(hosts) > 1:
         yield ""
         yield from host_lines(hosts[:_MOST_HOSTS])
+
+
+def _print(lines: Iterator[str], settings: Settings) -> None:
+    printed = sys.stderr if settings.prints_scores else sys.stdout  # click's own would ignore the locale
+    colour = False if os.environ.get("NO_COLOR") else None
+    while some := list(islice(lines, _PRINTED_AT_ONCE)):
+        click.echo("\n".join(some), printed, color=colour)
 
 
 def _tell_leads(count: int, inputs: tuple[Path, ...], settings: Settings) -> None:
@@ -140,21 +156,20 @@ def command(
             alerts, leads, counts = score_on_cluster(cluster, logs, seconds, settings, model, policy, reading)
         else:
             alerts, leads, counts = score_here(logs, checkpoint, settings, model, policy, reading)
-        alerts = sorted(alerts, key=attrgetter("first_ts", "id"))
-        for sink in open_files(settings):
-            sink.write(alerts)
-        if settings.out:
-            JsonLines(settings.out, True, "leads.jsonl").write(leads)
+        give_back()  # the incidents' tables
+        stack.enter_context(seldom_collected())
+        alerts = alerts.by_start()
+        _write_files(alerts, leads, settings)
+        ranked = alerts.ranked_with(leads)
+        hosts = rank_hosts(map(Clue.of, ranked))
         if report:
             from nidplug.cli.reporting import report_scored  # slow to import
 
-            report_scored(report, alerts, leads, counts.flows, settings, inputs)
+            report_scored(report, ranked, hosts, counts.flows, settings, inputs)
         if outbox:
             outbox.write(alerts)
         checkpoint.save({}, checkpoint.waiting)
-        printed = sys.stderr if settings.prints_scores else sys.stdout  # click's own would ignore the locale
-        colour = False if os.environ.get("NO_COLOR") else None
-        click.echo("\n".join(_tables(alerts, leads)), printed, color=colour)
+        _print(_tables(alerts, hosts), settings)
         summarise(counts, reading, len(alerts), time.monotonic() - started)
         _tell_leads(len(leads), inputs, settings)
     if checkpoint.failing:

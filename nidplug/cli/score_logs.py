@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
-from nidplug.alerts.alert import Alert, latest
+from nidplug.alerts.alert import latest
+from nidplug.alerts.packed import Packed
 from nidplug.alerts.policy import Policy
 from nidplug.base.memory import keep_for_reuse
 from nidplug.base.text import counted
@@ -36,10 +37,12 @@ from nidplug.sources.reading import Reading
 
 log = logging.getLogger(__name__)
 
+_STORED_AT_ONCE = 5000  # incidents
+
 
 class Scored(NamedTuple):
-    alerts: list[Alert]
-    leads: list[Alert]
+    alerts: Packed
+    leads: Packed
     counts: Counts
 
 
@@ -98,8 +101,7 @@ def score_here(
     paths, scorer = [path for some in logs for path in some], Scorer.of(model, settings)
     sensors, total = by_sensor(paths), size_on_disk(paths)
     names = sensor_names(list(sensors), settings.sensor_name)
-    alerts: list[Alert] = []
-    leads: list[Alert] = []
+    alerts, leads = Packed(), Packed()
     refusals: list[InputError] = []
     counts, flows, distinct = Counts(), 0, DistinctIds()
     keep_for_reuse()
@@ -128,18 +130,23 @@ def score_here(
             on_own_step = partial(on_step, keep(sensor, SCORED + folder, checkpoint, history))
             scored = checkpoint.positions.setdefault(SCORED + folder, {}) if settings.state else None
             try:
-                alerts += distinct(sensor.score_all(read_logs(own, reading, scored), on_own_step), name)
+                batches = read_logs(own, reading, scored)
+                found = sensor.score_packed(batches, on_own_step, is_last=not checkpoint.keeps)
+                alerts.extend(distinct.each(found, name) if len(sensors) > 1 else found)
             except InputError as refusal:
                 if sensor.counts.flows:
                     raise
                 refusals.append(refusal)
-            leads += distinct(latest(sensor.leads.updates()), name)
+            leads.extend(distinct.each(latest(sensor.leads.updates()), name))
             counts += sensor.counts
             if history:
                 history.add_incidents(distinct(sensor.silenced.updates(), name))
         reading.refuse_or_skip(refusals, len(sensors))
         if history:
-            history.add_incidents([*leads, *alerts])
+            for block in chain(leads.blocks(_STORED_AT_ONCE), alerts.blocks(_STORED_AT_ONCE)):
+                history.add_incidents(block)
+                if len(block) == _STORED_AT_ONCE and not history.failing:
+                    history.update()
             _finish(history, checkpoint, reading)
     return Scored(alerts, leads, counts)
 
@@ -171,4 +178,4 @@ def score_on_cluster(
     job = Job(model, not settings.model, settings.engine, not settings.no_screen, policy)
     with Bar() as bar:
         alerts, leads, counts = score_sensors(address, sensors, job, warm_up, reading, bar.show)
-    return Scored(alerts, leads, counts)
+    return Scored(Packed(alerts), Packed(leads), counts)

@@ -29,7 +29,7 @@ class Clue(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Host:
     host: str
     sensor: str | None
@@ -43,6 +43,9 @@ class Host:
 
 
 def _host(clues: list[Clue]) -> Host:
+    if len(clues) == 1:  # as nearly all are in a storm
+        host, sensor, _, behaviour, score, alerted, one = clues[0]
+        return Host(host, sensor, round(score, 3), int(alerted), 1 - alerted, (behaviour,), (one,))
     clues.sort(key=lambda clue: (-clue.score, clue.id))
     # One class is one story, however often it is told.
     best = {clue.label: clue for clue in reversed(clues)}.values()

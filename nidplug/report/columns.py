@@ -1,6 +1,7 @@
 """Plain tables that fit a terminal."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import repeat
 
 from nidplug.base.text import printable
 
@@ -10,15 +11,24 @@ _LEAST_WIDTH = 8
 
 def plain(text: str) -> str:
     """A wide or combining character would shift the columns, and a look-alike would pass for another name."""
-    text = printable(text)
-    return (
-        text if text.isascii() else "".join(c if c in "±…" or c.isascii() else ascii(c)[1:-1] for c in text)
-    )
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(c if c in "±…" or c.isascii() else ascii(c)[1:-1] for c in printable(text))
 
 
 def _cut(text: str, width: int) -> str:
     """A name's end is what tells whose it is."""
     return text if len(text) <= width else "…" + text[len(text) - width + 1 :]
+
+
+def _plain_column(cells: Sequence[str]) -> Sequence[str]:
+    whole = "".join(cells)
+    return cells if plain(whole) == whole else list(map(plain, cells))
+
+
+def _fitted(cells: Sequence[str], width: int, is_right: bool) -> Iterator[str]:
+    cut = cells if max(map(len, cells)) <= width else map(_cut, cells, repeat(width))
+    return map(str.rjust if is_right else str.ljust, cut, repeat(width))
 
 
 def lines(
@@ -28,9 +38,11 @@ def lines(
     right: Container[str] = (),
 ) -> Iterator[str]:
     """The `elastic` columns are cut until the table fits, the widest first. Empty columns are left out."""
-    cells = [list(map(plain, row)) for row in rows]
-    kept = [at for at in range(len(headings)) if any(row[at] for row in cells)]
-    widths = {at: max(len(headings[at]), *(len(row[at]) for row in cells)) for at in kept}
+    columns = [_plain_column(column) for column in zip(*rows, strict=True)]
+    kept = [at for at, column in enumerate(columns) if any(column)]
+    if not kept:
+        return iter([""])
+    widths = {at: max(len(headings[at]), *map(len, columns[at])) for at in kept}
     may_cut = [at for at in kept if headings[at] in elastic]
     while may_cut and sum(widths.values()) + len(kept) - 1 > WIDTH:
         widest = max(may_cut, key=widths.__getitem__)
@@ -38,11 +50,8 @@ def lines(
             break
         widths[widest] -= 1
     gap = "  " if sum(widths.values()) + 2 * (len(kept) - 1) <= WIDTH else " "
-    for row in (headings, *cells):
-        pad = (str.rjust if headings[at] in right else str.ljust for at in kept)
-        yield gap.join(
-            fit(_cut(row[at], widths[at]), widths[at]) for at, fit in zip(kept, pad, strict=True)
-        ).rstrip()
+    fitted = [_fitted((headings[at], *columns[at]), widths[at], headings[at] in right) for at in kept]
+    return map(str.rstrip, map(gap.join, zip(*fitted, strict=True)))
 
 
 def brief_count(count: float) -> str:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from importlib.resources import files
@@ -11,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from nidplug.alerts.alert import ALERT, Alert
+from nidplug.base.json_out import to_text
 from nidplug.hunting.filters import filters_of
-from nidplug.hunting.ranking import Clue, rank_hosts
+from nidplug.hunting.ranking import Clue, Host, rank_hosts
 from nidplug.hunting.search import Row
 from nidplug.report.page import write_page
 
@@ -62,17 +62,20 @@ def _details(incident: Alert) -> dict[str, Any]:
 
 def _json(value: object) -> str:
     """With no "<", nothing in it can end its element."""
-    return json.dumps(value, separators=(",", ":")).replace("<", r"\u003c")
+    return to_text(value, compact=True).replace("<", r"\u003c")
 
 
-def _blocks(rows: Iterator[Row], origin: Origin) -> Iterator[tuple[str, str]]:
+def _blocks(rows: Iterator[Row], origin: Origin, hosts: list[Host] | None) -> Iterator[tuple[str, str]]:
     clues: list[Clue] = []
+    written = 0
     while block := list(islice(rows, _BLOCK)):
         yield "incidents", _json(list(map(_summary, block)))
-        if len(clues) < MOST_DETAILED:
+        if written < MOST_DETAILED:
             yield "details", _json([_details(row.incident) for row in block])
-        clues += (Clue.of(row.incident) for row in block)
-    yield "hosts", _json([(host.host, host.sensor, host.score) for host in rank_hosts(clues)])
+        written += len(block)
+        if not hosts:
+            clues += (Clue.of(row.incident) for row in block)
+    yield "hosts", _json([(host.host, host.sensor, host.score) for host in hosts or rank_hosts(clues)])
     yield "about", _json(asdict(origin) | {"block": _BLOCK, "most_detailed": MOST_DETAILED})
 
 
@@ -82,8 +85,8 @@ def _inline(*names: str) -> tuple[str, str]:
     return text, base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def write_report(path: Path, rows: Iterable[Row], origin: Origin) -> None:
-    """`rows` come best first, and are written as they come."""
+def write_report(path: Path, rows: Iterable[Row], origin: Origin, hosts: list[Host] | None = None) -> None:
+    """`rows` come best first, and are written as they come. Give their `hosts` if those are ranked already."""
     (script, script_hash), (style, style_hash) = _inline(*_SCRIPTS), _inline("report.css")
     inline = {"script": script, "script_hash": script_hash, "style": style, "style_hash": style_hash}
-    write_page(path, "report.html", blocks=_blocks(iter(rows), origin), **inline)
+    write_page(path, "report.html", blocks=_blocks(iter(rows), origin, hosts), **inline)

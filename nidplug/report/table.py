@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 import click
 
 from nidplug.alerts.alert import Alert
+from nidplug.alerts.classes import SEVERITIES
 from nidplug.base.text import utc
 from nidplug.report.columns import WIDTH, lines, plain
 from nidplug.report.hunt_table import ID_LENGTH
 
 _HEADINGS = ("Id", "Start (UTC)", "Label", "Severity", "Score", "Source", "Target")
 _COLOURS = {"medium": "yellow", "high": "red", "critical": "bright_red"}
+_ROW_STYLES = {name: click.style("{}", _COLOURS.get(name), bold=True) for name in SEVERITIES}
+_ID_STYLE = click.style("{}", dim=True)
 _INDENT = " " * 3
 _ROOM = WIDTH - ID_LENGTH - len(_INDENT)
 
@@ -48,9 +51,10 @@ def alert_lines(alerts: Sequence[Alert]) -> Iterator[str]:
     if not alerts:
         yield "No alerts."
         return
-    heading, *rows = lines(_HEADINGS, map(_cells, alerts), ("Label", "Source", "Target"))
-    yield heading
+    rows = lines(_HEADINGS, map(_cells, alerts), ("Label", "Source", "Target"))
+    yield next(rows)
     for alert, row in zip(alerts, rows, strict=True):
-        yield click.style(row, _COLOURS.get(alert.severity), bold=True)
-        start = click.style(row[:ID_LENGTH], dim=True) + _INDENT
-        yield from (start + line for line in _details(alert, row))
+        yield _ROW_STYLES[alert.severity].format(row)
+        start = _ID_STYLE.format(row[:ID_LENGTH]) + _INDENT
+        for line in _details(alert, row):
+            yield start + line

@@ -27,6 +27,26 @@ def _take_all(request):
     return 200, {"code": 0, "items": [{"create": {"status": 201}}] * request.body.count('{"create"')}
 
 
+def rows(data):
+    """Of 100,000 scans, by as many hosts."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        log, state = write_scans(folder / "conn.log", 100_000), folder / "state"
+        schemas = [part for one in ("eve", "ecs", "ocsf") for part in (f"--{one}", folder / one)]
+        for work, target, command in (
+            (
+                "with `--out` and `--report`",
+                "under 10 s and 500 MB",
+                ("score", log, "--out", folder / "out", "--report", folder / "report.html"),
+            ),
+            ("with `--eve`, `--ecs` and `--ocsf`", "", ("score", log, *schemas)),
+            ("with `--state`", "", ("score", log, "--state", state)),
+            ("`hunt` on that state", "", ("hunt", "--state", state)),
+        ):
+            seconds, memory = measure(*NIDPLUG, *command, runs=1)
+            yield f"100,000 alerts, {work}", f"{seconds:.1f} s, {memory:,.0f} MB", target
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=50_000)

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 import pytest
 
 from nidplug.alerts.alert import LEAD, Peer
+from nidplug.alerts.packed import Packed
 from nidplug.cli.reporting import report_scored
 from nidplug.hunting.search import Row
 from nidplug.report import incident_page
@@ -97,7 +98,8 @@ def test_the_commands_fit_a_shell_and_work(browser, page, tmp_path, monkeypatch)
 
 def test_score_lists_leads_but_not_one_that_became_an_alert(page, tmp_path):
     leads = [alert(number, status=LEAD, score=0.2) for number in (1, 2)]
-    report_scored(page, [alert(1)], leads, 9, Settings(state=tmp_path), [tmp_path / "conn.log"])
+    ranked = Packed([alert(1)]).ranked_with(leads)
+    report_scored(page, ranked, [], 9, Settings(state=tmp_path), [tmp_path / "conn.log"])
     assert [(int(row[0]), row[1]) for row in data(page, "incidents")[0]] == [(1, True), (2, False)]
     assert shlex.split(data(page, "about")[0]["arguments"]) == ["--state", str(tmp_path)]
 

@@ -110,6 +110,10 @@ class Checkpoint:
         return self._journals[-1]
 
     @property
+    def keeps(self) -> bool:
+        return self._path is not None
+
+    @property
     def wanted(self) -> bool:
         """Whether one is due before its time."""
         return not self.failing and any(journal.full for journal in self._journals)

@@ -1,14 +1,14 @@
 """Alerts as Suricata's EVE alert records, in a file of their own."""
 
-import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import CLASSES, OTHER, class_named
+from nidplug.base.json_out import to_text
 from nidplug.sinks.files.own_file import OwnFile
+from nidplug.sinks.schemas.fields import iso_time
 
 # In the range that is set aside for local rules.
 _SIGNATURE_IDS = {note: 1_990_001 + number for number, note in enumerate((OTHER.note, *CLASSES))}
@@ -50,7 +50,7 @@ def _name(alert: Alert) -> dict[str, Any]:
 def to_eve(alert: Alert) -> dict[str, Any]:
     kind = class_named(alert.label)
     record: dict[str, Any] = {
-        "timestamp": datetime.fromtimestamp(alert.last_ts, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
+        "timestamp": iso_time(alert.last_ts).replace("Z", "+0000"),
         "event_type": "alert",
         "alert": {
             "signature": f"NIDPLUG {alert.label}",
@@ -82,4 +82,4 @@ class EveAlerts:
 
     def write(self, alerts: Sequence[Alert]) -> None:
         notices = (alert.as_notice for alert in alerts if alert.is_notice)
-        self._file.write("".join(json.dumps(to_eve(notice)) + "\n" for notice in notices))
+        self._file.write("".join(to_text(to_eve(notice)) + "\n" for notice in notices))

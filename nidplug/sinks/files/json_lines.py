@@ -1,10 +1,10 @@
 """alerts.jsonl: every state of every alert. leads.jsonl has the same form."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
+from nidplug.base.json_out import to_text
 from nidplug.sinks.files.own_file import OwnFile
 
 
@@ -15,6 +15,4 @@ class JsonLines:
         self.path = self._file.path
 
     def write(self, alerts: Sequence[Alert]) -> None:
-        self._file.write(
-            "".join(json.dumps(alert.to_json()) + "\n" for alert in alerts if not alert.is_repeat)
-        )
+        self._file.write("".join(to_text(alert.to_json()) + "\n" for alert in alerts if not alert.is_repeat))

@@ -1,11 +1,11 @@
 """notice.log, in Zeek's TSV or JSON form."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
 from nidplug.alerts.classes import QUIET_SECONDS
+from nidplug.base.json_out import to_text
 from nidplug.sinks.files.own_file import OwnFile
 from nidplug.sinks.files.zeek_tsv import MARK, header
 
@@ -40,18 +40,21 @@ _COLUMNS = {
 
 
 def _cell(value: object) -> str:
-    """Escaped as Zeek does it, and the two characters that trip pandas-based readers too."""
-    if value is None:
-        return "-"
     if isinstance(value, float):
         return f"{value:.6f}"
     if isinstance(value, list):
         return ",".join(value) or "(empty)"
+    return str(value)
+
+
+def _is_plain(text: str) -> bool:
+    return text.isprintable() and not ("\\" in text or "#" in text or '"' in text)
+
+
+def _escaped(text: str) -> str:
+    """As Zeek does it, and the two characters that trip pandas-based readers too."""
     return "".join(
-        char
-        if char.isprintable() and char not in '\\#"'
-        else "".join(f"\\x{byte:02x}" for byte in char.encode())
-        for char in str(value)
+        char if _is_plain(char) else "".join(f"\\x{byte:02x}" for byte in char.encode()) for char in text
     )
 
 
@@ -90,12 +93,15 @@ def _values(alert: Alert) -> dict[str, object]:
 
 def _json_row(alert: Alert) -> str:
     values = {name: value for name, value in _values(alert).items() if value is not None}
-    return json.dumps({"_path": "notice", "peer_descr": "nidplug"} | values, separators=(",", ":")) + "\n"
+    return to_text({"_path": "notice", "peer_descr": "nidplug"} | values, compact=True) + "\n"
 
 
 def _tsv_row(alert: Alert) -> str:
-    values = _values(alert)
-    return "\t".join(_cell(values.get(name)) for name in _COLUMNS) + "\n"
+    cells = [
+        "-" if value is None else value if isinstance(value, str) else _cell(value)
+        for value in map(_values(alert).get, _COLUMNS)
+    ]
+    return "\t".join(cells if _is_plain("".join(cells)) else map(_escaped, cells)) + "\n"
 
 
 class NoticeLog:

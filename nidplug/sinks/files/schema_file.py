@@ -1,10 +1,10 @@
 """Alerts in a SIEM's schema, one to a line, for a shipper to follow."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from nidplug.alerts.alert import Alert
+from nidplug.base.json_out import to_text
 from nidplug.sinks.files.own_file import OwnFile
 from nidplug.sinks.news import news_in
 from nidplug.sinks.schemas import ecs, ocsf
@@ -22,4 +22,4 @@ class SchemaFile:
 
     def write(self, alerts: Sequence[Alert]) -> None:
         wanted = news_in(alerts, self._updates)
-        self._file.write("".join(json.dumps(self._schema(alert)) + "\n" for alert in wanted))
+        self._file.write("".join(to_text(self._schema(alert)) + "\n" for alert in wanted))

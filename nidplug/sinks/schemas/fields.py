@@ -8,7 +8,7 @@ from nidplug.alerts.alert import Alert, Peer
 
 
 def iso_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def transport(alert: Alert) -> str | None:
@@ -37,7 +37,8 @@ def peer_records(peers: Iterable[Peer]) -> list[dict[str, Any]]:
 
 def without_unset(record: dict[str, Any]) -> dict[str, Any]:
     """The schemas want a field left out, not null, and so too an empty object or list."""
-    pruned = {
-        key: without_unset(value) if isinstance(value, dict) else value for key, value in record.items()
+    return {
+        key: pruned
+        for key, value in record.items()
+        if (pruned := without_unset(value) if type(value) is dict else value) or pruned not in (None, {}, [])
     }
-    return {key: value for key, value in pruned.items() if value not in (None, {}, [])}
