@@ -19,7 +19,7 @@ def _ipv4(text: NDArray[np.uint8], start: int, stop: int) -> int:
     """The address as a number, or -1."""
     value = octet = digits = dots = 0
     for at in range(start, stop):
-        char = np.int64(text[at]).item()
+        char = np.int64(text[np.uint64(at)]).item()
         if 48 <= char <= 57 and (digits == 0 or octet > 0):
             octet, digits = octet * 10 + char - 48, digits + 1
             if octet > 255:
@@ -31,7 +31,7 @@ def _ipv4(text: NDArray[np.uint8], start: int, stop: int) -> int:
     return value << 8 | octet if dots == 3 and digits else -1
 
 
-@kernel
+@lean
 def _ipv6(text: NDArray[np.uint8], at: int, stop: int, groups: NDArray[np.uint64]) -> bool:
     """Fill the eight 16-bit groups."""
     count, gap = 0, -1
@@ -66,21 +66,41 @@ def _ipv6(text: NDArray[np.uint8], at: int, stop: int, groups: NDArray[np.uint64
     return True
 
 
-@kernel
+@inlined
+def parse_address(
+    text: NDArray[np.uint8], start: int, stop: int, groups: NDArray[np.uint64]
+) -> tuple[bool, int, int]:
+    """Whether it is one, and its halves. `groups` is room for eight."""
+    value = _ipv4(text, start, stop)
+    if value >= 0:
+        return True, 0, IPV4_PREFIX | value
+    high = low = 0
+    is_sound = _ipv6(text, start, stop, groups)
+    for group in range(4 * is_sound):
+        high = high << 16 | np.int64(groups[group]).item()
+        low = low << 16 | np.int64(groups[group + 4]).item()
+    return is_sound, high, low
+
+
+@lean
+def _parse_all(
+    offsets: NDArray[np.int32],
+    text: NDArray[np.uint8],
+    groups: NDArray[np.uint64],
+    out: NDArray[np.uint64],
+    invalid: NDArray[np.bool_],
+) -> None:
+    for row in range(len(out)):
+        start, stop = np.int64(offsets[row]).item(), np.int64(offsets[row + 1]).item()
+        is_sound, out[row, 0], out[row, 1] = parse_address(text, start, stop, groups)
+        invalid[row] = not is_sound
+
+
 def parse_addresses(
     offsets: NDArray[np.int32], text: NDArray[np.uint8], out: NDArray[np.uint64], invalid: NDArray[np.bool_]
 ) -> None:
     """Parse a string column into `out` (flows x 2). Arrow has no such cast, and a flood has no repeats."""
-    groups = np.zeros(8, np.uint64)
-    for row in range(len(out)):
-        value = _ipv4(text, offsets[row], offsets[row + 1])
-        if value >= 0:
-            out[row, 0], out[row, 1] = 0, IPV4_PREFIX | value
-        elif _ipv6(text, offsets[row], offsets[row + 1], groups):
-            for group in range(8):
-                out[row, group // 4] = out[row, group // 4] << np.uint64(16) | groups[group]
-        else:
-            invalid[row] = True
+    _parse_all(offsets, text, np.zeros(8, np.uint64), out, invalid)
 
 
 @inlined

@@ -29,7 +29,9 @@ def copy(text: Padded, to: Padded) -> None:
 
 @inlined
 def step_digest(state: int, byte: int) -> int:
-    return (state ^ byte) * 1099511628211 + (state >> 29)
+    # Unsigned, since the compiler takes it that signed numbers never overflow: kernels would disagree.
+    mixed = np.uint64(state ^ byte) * np.uint64(1099511628211) + (np.uint64(state) >> np.uint64(29))
+    return np.int64(mixed).item()
 
 
 @kernel

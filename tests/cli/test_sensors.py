@@ -116,7 +116,7 @@ def test_eve_names_its_sensor_and_its_vlans(tmp_path, host, name):
     [
         ("vlan", [10, "10", 10.0, None], ["VLAN 10"] * 3 + [None]),
         ("_system_name", [None, "east", 7, {"id": 1}], [None, "east", "7", None]),
-        ("sensor", [[1], "", "nan", "Zürich"], [None, None, None, "Zürich"]),
+        ("sensor", [["east"], "", "nan", "Zürich"], ["east", None, None, "Zürich"]),
     ],
 )
 def test_no_odd_value_in_a_sensors_column_costs_a_row(tmp_path, key, values, names):

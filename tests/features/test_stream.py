@@ -97,8 +97,10 @@ AMOUNT = st.one_of(st.none(), st.floats(0, allow_infinity=False), st.integers(0,
 @given(st.lists(st.tuples(st.floats(0, 9e10), *[AMOUNT] * 4), min_size=1, max_size=8))
 def test_features_are_finite_for_any_row_that_is_read(tmp_path_factory, values):
     names = ("ts", "duration", "orig_bytes", "orig_pkts", "orig_ip_bytes")
+    # With an exponent, since a count of 1.125 could mean two things, and is not read.
+    spelt = ([value and f"{value:.16e}" for value in item] for item in values)
     flows = flows_of(
-        [row(**dict(zip(names, item, strict=True))) for item in values], tmp_path_factory.getbasetemp()
+        [row(**dict(zip(names, item, strict=True))) for item in spelt], tmp_path_factory.getbasetemp()
     )
     features = FeatureStream(TINY).extract(flows.records).values
     assert np.isfinite(features).all()

@@ -5,10 +5,12 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nidplug.base.compression import READ_ERRORS, damage
 from nidplug.errors import InputError
@@ -50,9 +52,28 @@ class Block:
         before = self.of(self.data[:at], self.first_line)
         return before, type(self)(self.data[at:], self.first_line + before.lines, self.lines - before.lines)
 
-    def halves(self) -> tuple[Self, Self]:
-        middle = len(self.data) // 2
-        return self.split((self.data.rfind(b"\n", 0, middle) + 1) or self.data.index(b"\n", middle) + 1)
+    @property
+    def numbers(self) -> range:
+        return range(self.first_line, self.first_line + self.lines)
+
+    @cached_property
+    def starts(self) -> NDArray[np.int32]:
+        """Of each line, and then the end."""
+        ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == 10) + 1
+        return np.concatenate([[0], ends]).astype(np.int32)
+
+    def line(self, place: int) -> bytes:
+        return self.data[self.starts[place] : self.starts[place + 1]]
+
+    def hold_only(self, marks: bytes = b"") -> NDArray[np.bool_]:
+        """Which lines have nothing but these bytes and white space."""
+        data = self.data.translate(None, marks + b" \t\r\v\f")
+        return np.diff(type(self)(data, 0, self.lines).starts) == 1
+
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        """These lines, numbered from 0."""
+        data = np.frombuffer(self.data, np.uint8)[np.repeat(kept, np.diff(self.starts))]
+        return type(self)(data.tobytes(), 0, int(np.count_nonzero(kept)))
 
 
 class Lines:
@@ -60,7 +81,7 @@ class Lines:
 
     def __init__(self, name: str, reading: Reading) -> None:
         self._name, self._reading = name, reading
-        self._pieces: list[bytes] = []
+        self._pieces: list[bytes | memoryview] = []
         self._overlong = False
         self.size, self.number, self.tail = 0, 1, b""
 
@@ -71,7 +92,7 @@ class Lines:
             not self._overlong
             and len(self.tail) + (piece.index(b"\n") if end else len(piece)) > MAX_LINE_BYTES
         ):
-            line = self.number + sum(earlier.count(b"\n") for earlier in self._pieces)
+            line = self.number + b"".join(self._pieces).count(b"\n")
             if line == 1:
                 raise InputError(
                     f"{self._name}:1: the first line is over 1 MiB long, so this is no log of flows. "
@@ -80,7 +101,7 @@ class Lines:
             self._reading.skip(f"{self._name}:{line}", "the line is over 1 MiB long")
             self.tail, self._overlong = b"", True
         if end:
-            self._pieces += [self.tail, piece[piece.index(b"\n") if self._overlong else 0 : end]]
+            self._pieces += [self.tail, memoryview(piece)[piece.index(b"\n") if self._overlong else 0 : end]]
             self.size, self.tail, self._overlong = self.size + len(self.tail) + end, piece[end:], False
         elif not self._overlong:
             self.tail += piece
@@ -97,8 +118,10 @@ class Lines:
 
 def read_blocks(stream: io.BufferedReader, name: str, reading: Reading) -> Iterator[Block]:
     lines = Lines(name, reading)
+    # A damaged archive loses what a read held. But each read of a plain file must wait for the GIL.
+    is_plain = isinstance(stream.raw, io.FileIO) and not reading.sampling
     try:
-        while piece := stream.read1(1 << 16):  # small, too, since a damaged archive loses what a read held
+        while piece := stream.read1(BLOCK_BYTES // 3 + 4096 if is_plain else 1 << 16):
             lines.add(piece)
             if lines.size >= BLOCK_BYTES or reading.sampling:
                 yield lines.take()

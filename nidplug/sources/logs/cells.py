@@ -77,6 +77,7 @@ def _decimal_mark(texts: pa.Array, whole: bool) -> str | None:
             rf"(^0?|\d{{4}}|[^\d{mark}-]\d+)[{mark}]\d+$",
             rf"[{mark}](\d\d?|\d{{4,}})$",
             rf"[{other}]\d+[{other}]",
+            rf"[{mark}]\d+e[-+]?\d+$",  # as programs print it. A spreadsheet's E has lost digits
         ]
         if whole:  # which has no fraction
             proofs.append(rf"^[1-9]\d{{0,2}}[{other}]([1-9]\d\d|\d[1-9]\d|\d\d[1-9])$")

@@ -15,6 +15,7 @@ from nidplug.flows import FLOW, MAX_UID_BYTES, STATES, Flows, Records, service_k
 from nidplug.sources.logs import segments
 from nidplug.sources.logs.blocks import POOL
 from nidplug.sources.logs.details import to_details
+from nidplug.sources.reading import MOST_NAMED
 
 _AMOUNTS = (
     "duration",
@@ -140,7 +141,8 @@ def fill_ends(column: Mapping[str, pa.Array], records: Records) -> Faults:
     for field, side in (("src", "orig"), ("dst", "resp")):
         pairs, invalid = np.zeros((len(records), 2), np.uint64), np.zeros(len(records), np.bool_)
         parse_addresses(*string_buffers(column[f"id.{side}_h"]), pairs, invalid)
-        records[field], faults[f"id.{side}_h"] = pairs, (invalid, "an IP address")
+        records[field][:, 0], records[field][:, 1] = pairs.T  # as pairs, numpy takes thrice as long
+        faults[f"id.{side}_h"] = invalid, "an IP address"
         ports = to_numpy(column[f"id.{side}_p"], np.float64, np.nan)
         sound = (ports >= 0) & (ports <= 65535) & (ports == np.floor(ports))
         records[f"{field}_port"], faults[f"id.{side}_p"] = np.where(sound, ports, 0), (~sound, "a port")
@@ -166,8 +168,8 @@ def without_faults(table: pa.Table, reject: Callable[[int, str], None]) -> tuple
     """The rows with no FAULT, and their places. `reject` is told the others."""
     faults = pa.concat_arrays(table[FAULT].chunks)
     bad = np.diff(string_buffers(faults)[0]) > 0
-    for row in np.flatnonzero(bad).tolist():
-        reject(row, faults[row].as_py())
+    for row, reason in zip(np.flatnonzero(bad).tolist(), faults.drop_null().to_pylist(), strict=True):
+        reject(row, reason)
     kept = np.flatnonzero(~bad)
     return table.drop_columns(FAULT).take(from_numpy(kept)), kept.tolist()
 
@@ -177,10 +179,15 @@ def reject_faults(
 ) -> NDArray[np.bool_]:
     """Which rows have a fault. `reject` is told the first of each."""
     bad: NDArray[np.bool_] = np.logical_or.reduce([mask for mask, _ in faults.values()])
-    for row in np.flatnonzero(bad).tolist():
-        name, expected = next((name, expected) for name, (mask, expected) in faults.items() if mask[row])
-        value = column[name][row]
-        reject(row, f"{name} is {repr(str(value)[:80]) if value.is_valid else 'unset'}, not {expected}")
+    if not len(rows := np.flatnonzero(bad)):
+        return bad
+    names, firsts = list(faults), np.argmax([mask[rows] for mask, _ in faults.values()], axis=0)
+    for count, (row, first) in enumerate(zip(rows.tolist(), firsts.tolist(), strict=True)):
+        name, shown = names[first], ""
+        if count < MOST_NAMED:
+            value = column[name][row]
+            shown = f"{repr(str(value)[:80]) if value.is_valid else 'unset'}, "
+        reject(row, f"{name} is {shown}not {faults[name][1]}")
     return bad
 
 
@@ -197,11 +204,15 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
         local = column.get(f"local_{side}")
         records[f"local_{side}"] = -1 if local is None else to_numpy(local, np.bool_, -1)
     for name in _AMOUNTS:
-        amounts = to_numpy(column[name], np.float64, np.nan if name in ("orig_bytes", "resp_bytes") else 0)
-        unsound = (amounts < 0) | np.isinf(amounts)
-        if name not in ("orig_bytes", "resp_bytes"):
-            unsound |= np.isnan(amounts)
-        records[name] = np.clip(amounts, 0, _LONGEST_SECONDS if name == "duration" else 2.0**64)
+        may_be_unset = name in ("orig_bytes", "resp_bytes")
+        amounts = to_numpy(column[name], np.float64, np.nan if may_be_unset else 0)
+        least, most = (np.fmin, np.fmax) if may_be_unset else (np.minimum, np.maximum)
+        limit = _LONGEST_SECONDS if name == "duration" else 2.0**64
+        if least.reduce(amounts, initial=0) >= 0 and most.reduce(amounts, initial=0) <= limit:
+            records[name] = amounts
+            continue
+        records[name] = np.clip(amounts, 0, limit)
+        unsound = (amounts < 0) | np.isinf(amounts) | (np.isnan(amounts) & (not may_be_unset))
         faults[name] = unsound, "a number from 0 up"
 
     proto = codes_of(column["proto"], lambda text: _PROTOCOLS.get(text.lower(), -1))

@@ -1,22 +1,21 @@
 """The rows under one header, as a table."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from numpy.typing import NDArray
 
-from nidplug.base.arrays import from_numpy, to_numpy
-from nidplug.sources.logs import columns, segments
-from nidplug.sources.logs.blocks import MAX_LINE_BYTES, POOL, Block
-from nidplug.sources.logs.json_text import lines_of
+from nidplug.base.arrays import from_numpy, string_buffers, to_numpy
+from nidplug.sources.logs import columns, grid, segments
+from nidplug.sources.logs.blocks import MAX_LINE_BYTES, Block
+from nidplug.sources.logs.grid import Grid
 from nidplug.sources.logs.parser import BadLines
 
 PADDING = b"   "  # IoT-23 sets its label columns apart with this
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_UNSET = ("-", "", "(empty)")
 
 
 @dataclass
@@ -27,92 +26,92 @@ class Dialect:
     quoted: bool = False
     padded: bool = False
 
-    def _read(self, block: Block, types: Mapping[int, pa.DataType]) -> pa.Table:
-        """The columns at these places."""
-        data = block.data.replace(PADDING, self.separator.encode()) if self.padded else block.data
-        names = list(map(str, range(len(self.names))))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, quote_char='"' if self.quoted else False),
-                pyarrow.csv.ConvertOptions(
-                    column_types={names[place]: kind for place, kind in types.items()},
-                    include_columns=[names[place] for place in types],
-                    null_values=[self.unset, *_UNSET],
-                    strings_can_be_null=True,
-                    true_values=["T", "true", "True", "TRUE", "1"],
-                    false_values=["F", "false", "False", "FALSE", "0"],
-                ),
-                POOL,
-            )
-        except pa.ArrowInvalid as error:
-            if found := re.search(r"Expected (\d+) columns, got (\d+)", str(error)):
-                raise BadLines(f"the row has {found[2]} columns, but the header has {found[1]}") from None
-            raise
-        if table.num_rows != block.lines:
-            raise BadLines("the line holds a carriage return or an unclosed quote")
-        return table.combine_chunks(POOL)
+    def are_empty(self, block: Block) -> NDArray[np.bool_]:
+        return block.hold_only(self.separator.encode() + b'"')
 
-    def _is_respelt(self, data: bytes) -> bool:
-        """Whether it has what Arrow would take without complaint, and wrongly."""
-        if b"+" in data and b"E+" in data:
-            return True
+    def cut(self, block: Block) -> Grid:
+        """Raises BadLines for those that don't fit the header."""
+        data = block.data.replace(PADDING, self.separator.encode()) if self.padded else block.data
+        data = data.replace(b"\r\n", b"\n") if b"\r" in data else data  # some programs double the CR
+        if self.unset not in ("-", "", "(empty)"):
+            edge, word = (re.escape(text.encode()) for text in (self.separator, self.unset))
+            data = re.sub(rb"(?<![^%b\n])%b(?![^%b\n])" % (edge, word, edge), b"-", data)
+        cells, width = Grid(data, block.lines, self.separator, self.quoted), len(self.names)
+
+        def reason(place: int) -> str:
+            if cells.unclosed[place]:
+                return "the line holds an unclosed quote"
+            return f"the row has {cells.widths[place]} columns, but the header has {width}"
+
+        if (bad := cells.unclosed | (cells.widths != width)).any():
+            raise BadLines("the row doesn't fit the header", np.flatnonzero(bad), reason)
+        return cells
+
+    def _is_spaced(self, data: bytes) -> bool:
         marks = (self.separator.encode(), b'"')
         return (
             self.quoted and b" " in data and any(mark + b" " in data or b" " + mark in data for mark in marks)
         )
 
     def typed(
-        self, block: Block, places: Mapping[str, int], wanted: Mapping[str, pa.DataType]
+        self, block: Block, cells: Grid, places: Mapping[str, int], wanted: Mapping[str, pa.DataType]
     ) -> pa.Table | None:
         """The quick way, for values as Zeek spells them. None if any is spelt otherwise."""
-        if self._is_respelt(block.data):
+        if self._is_spaced(block.data):
             return None
-        # As doubles, a port that a spreadsheet saved as 40.000 would pass for 40.
-        types = {
-            name: pa.int64() if kind == pa.float64() and name not in columns.FRACTIONAL else kind
-            for name, kind in wanted.items()
-            if name in places
-        }
-        types |= {name: pa.binary() for name in segments.COLUMNS if name in types}
-        time = "".join(block.head.decode(errors="replace").split(self.separator)[places["ts"] :][:1]).strip(
-            '"'
-        )
-        if _ISO_DATE.match(time):  # zeek-cut -u and ZAT write UTC without saying so
-            zoned = time.endswith("Z") or re.search(r":\d\d.*[+-]\d\d", time)
-            types["ts"] = columns.ISO_TIME if zoned else pa.timestamp("ns")
+        names = [name for name in wanted if name in places]
+        read = cells.columns([(places[name], _spelling(name, wanted[name])) for name in names])
+        found = dict(zip(names, read, strict=True))
         try:
-            table = self._read(block, {places[name]: kind for name, kind in types.items()})
-        except pa.ArrowInvalid:
+            for name, column in found.items():
+                if column is None:
+                    found[name] = _cast(name, cells.columns([(places[name], grid.TEXT)])[0], wanted[name])
+                elif name in segments.COLUMNS:
+                    found[name] = segments.as_text(column)
+                elif wanted[name] == pa.string():
+                    is_ascii = string_buffers(column)[1].max(initial=0) < 128
+                    found[name] = column.view(pa.string()) if is_ascii else column.cast(pa.string())
+        except ValueError:
             return None
-        found = {
-            name: _as_wanted(name, column.chunk(0)) for name, column in zip(types, table.columns, strict=True)
-        }
-        return None if found["ts"].null_count else pa.Table.from_arrays(list(found.values()), list(found))
+        table = pa.Table.from_arrays(list(found.values()), names)
+        return None if table["ts"].null_count else table
 
-    def texts(self, block: Block, places: Sequence[int]) -> tuple[dict[int, pa.Array], list[int]]:
+    def texts(
+        self, block: Block, cells: Grid, places: Sequence[int]
+    ) -> tuple[dict[int, pa.Array], list[int]]:
         """These columns, and the places in the block of their rows. Empty rows and repeated headers are left out."""
-        from nidplug.sources.logs.cells import among, matching, trimmed  # slow to import
+        from nidplug.sources.logs.cells import among, trimmed  # slow to import
 
-        kept = ~matching(lines_of(block), rf'^[\x{ord(self.separator):02x}"\s]*$')
-        if not kept.any():
+        if not len(rows := np.flatnonzero(~self.are_empty(block))):
             return {}, []
-        table = self._read(block, dict.fromkeys(places, pa.binary()))
-        kept &= ~among(table.column(0).chunk(0), [self.names[places[0]]])
-        rows = np.flatnonzero(kept)
-        found: Iterable[pa.Array] = (column.chunk(0).take(from_numpy(rows)) for column in table.columns)
-        if self.quoted and self._is_respelt(block.data):
-            found = map(trimmed, found)
+        cells.keep(rows)
+        found: list[pa.Array] = cells.columns([(place, grid.TEXT) for place in places])
+        if (repeated := among(found[0], [self.names[places[0]]])).any():
+            rows, found = rows[~repeated], [column.filter(from_numpy(~repeated)) for column in found]
+        if self._is_spaced(block.data):
+            found = list(map(trimmed, found))
         return dict(zip(places, found, strict=True)), rows.tolist()
 
 
-def _as_wanted(name: str, column: pa.Array) -> pa.Array:
-    if name in segments.COLUMNS:
-        return segments.as_text(column)
-    if column.type == pa.int64():
-        return columns.with_values(column, to_numpy(column, np.int64).astype(np.float64))
-    return column.view(columns.ISO_TIME) if pa.types.is_timestamp(column.type) else column
+def _spelling(name: str, kind: pa.DataType) -> int:
+    if kind == pa.float64():  # as a decimal, a port that a spreadsheet saved as 40.000 would pass for 40
+        return grid.DECIMAL if name in columns.FRACTIONAL else grid.WHOLE
+    return grid.FLAG if kind == pa.bool_() else grid.TEXT
+
+
+def _cast(name: str, texts: pa.Array, kind: pa.DataType) -> pa.Array:
+    """For what other programs print plainly: signs, exponents, `true`, ISO times. Else raises ValueError."""
+    texts = texts.cast(pa.string())
+    if b"E+" in string_buffers(texts)[1].tobytes():
+        raise ValueError("a spreadsheet has rounded it")
+    if name == "ts" and _ISO_DATE.match(time := texts[0].as_py() or ""):
+        # zeek-cut -u and ZAT write UTC without saying so.
+        zoned = time.endswith("Z") or re.search(r":\d\d.*[+-]\d\d", time)
+        return texts.cast(columns.ISO_TIME if zoned else pa.timestamp("ns")).view(columns.ISO_TIME)
+    if _spelling(name, kind) == grid.WHOLE:
+        whole = texts.cast(pa.int64())
+        return columns.with_values(whole, to_numpy(whole, np.int64).astype(np.float64))
+    return texts.cast(kind)
 
 
 def with_cells_joined(block: Block) -> tuple[Block, Block]:

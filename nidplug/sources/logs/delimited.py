@@ -2,9 +2,12 @@
 
 import csv
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
@@ -20,6 +23,9 @@ from nidplug.sources.reading import Reading
 _SEPARATORS = "\t,|;"
 _MOST_TITLE_LINES = 20
 _LONGEST_HEADER = 100_000
+_HEADER = re.compile(rb"\n#(separator|unset_field|path|fields)\b")
+_COMMENT = re.compile(rb"\n#[^\n]*")
+_KEYWORD = re.compile(r'"?#(\w*)')
 _NO_ROWS = Block(b"", 0, 0)
 
 
@@ -58,15 +64,29 @@ class DelimitedParser(Parser):
                 at, line = end, line + 1
                 continue
             # The search for one byte is several times quicker, and nearly always the only one.
-            end = (data.find(b"#", at) >= 0 and data.find(b"\n#", at) + 1) or len(data)
+            header = _HEADER.search(data, at) if (has_hash := data.find(b"#", at) >= 0) else None
+            end = header.start() + 1 if header else len(data)
             rows = block if end - at == len(data) else Block.of(data[at:end], line)
-            if self.holds_records:
-                yield from self._feed_records(rows)
-            elif self._foreign:
-                self.reading.other_records += rows.lines
-            else:
-                yield from super().feed(rows)
+            yield from self._feed_commented(rows) if has_hash else self._feed_rows(rows)
             at, line = end, line + rows.lines
+
+    def _feed_commented(self, block: Block) -> Iterator[Flows]:
+        """Lines that start with # are left blank, so that the rows between them are still parsed as one."""
+        comments = np.flatnonzero(np.frombuffer(block.data, np.uint8)[block.starts[:-1]] == ord("#")).tolist()
+        rows = block
+        if comments:
+            rows = Block.of(_COMMENT.sub(b"\n", block.data).rstrip(b"\n") + b"\n", block.first_line)
+        yield from self._feed_rows(rows, bisect_left(comments, rows.lines))
+        for place in comments:
+            self.read_header(block.line(place)[:-1].decode(errors="replace"), block.first_line + place)
+
+    def _feed_rows(self, rows: Block, comments: int = 0) -> Iterator[Flows]:
+        if self.holds_records:
+            yield from self._feed_records(rows)
+        elif self._foreign:
+            self.reading.other_records += rows.lines - comments
+        else:
+            yield from super().feed(rows)
 
     def as_records(self, rows: Block) -> Block:
         """As JSON lines."""
@@ -99,7 +119,7 @@ class DelimitedParser(Parser):
         return _NO_ROWS
 
     def read_header(self, text: str, line: int) -> None:
-        keyword, dialect = re.match(r'"?#(\w*)', text), self._dialect
+        keyword, dialect = _KEYWORD.match(text), self._dialect
         key, value = (keyword[1], text[keyword.end() + 1 :]) if keyword else ("", "")
         if key in ("separator", "unset_field", "path", "fields"):
             self.header = [*self.header[-7:], text]
@@ -205,13 +225,13 @@ class DelimitedParser(Parser):
         self._ever_conn = True
 
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
-        lines, places = self.lines_of(block), self._layout.places
+        lines, places, cells = block.numbers, self._layout.places, self._dialect.cut(block)
         wanted = (
             self.log.types if self.log else columns.TYPES | (columns.DETAILS if self.reading.details else {})
         )
         if self._is_own and not self.holds_records:
             firsts = {name: found[0] for name, found in places.items()}
-            if (table := self._dialect.typed(block, firsts, wanted)) is not None:
+            if (table := self._dialect.typed(block, cells, firsts, wanted)) is not None:
                 return table, lines
         names = self._dialect.names
         used = (
@@ -219,7 +239,7 @@ class DelimitedParser(Parser):
             if self.holds_records
             else sorted({at for name in wanted for at in places.get(name, ())})
         )
-        texts, rows = self._dialect.texts(block, used)
+        texts, rows = self._dialect.texts(block, cells, used)
         if not rows:
             return None
         if self.holds_records:
@@ -227,6 +247,9 @@ class DelimitedParser(Parser):
         else:
             table = self.mapper.table(texts.__getitem__, self._layout, wanted, len(rows))
         return table, lines if len(rows) == len(lines) else [lines[row] for row in rows]
+
+    def are_empty(self, block: Block) -> NDArray[np.bool_]:
+        return self._dialect.are_empty(block)
 
     def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
         if self._dialect.quoted and self.sound_rows <= len(table) and foreign.are_sheet_days(table["ts"]):

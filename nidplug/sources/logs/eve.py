@@ -91,7 +91,12 @@ def _flags(text: str) -> int:
     try:
         return int(text or "0", 16) & 255
     except ValueError:
-        raise BadLines(f"the TCP flags are {text[:20]!r}, not hexadecimal") from None
+        return -1
+
+
+def _check_flags(texts: pa.Array) -> None:
+    if len(bad := np.flatnonzero(codes_of(texts, _flags) < 0)):
+        raise BadLines("", bad, lambda at: f"the TCP flags are {texts[at].as_py()[:20]!r}, not hexadecimal")
 
 
 def _protocol(text: str) -> int:
@@ -207,6 +212,8 @@ class EveParser(JsonParser):
         read, optional = read_with_optional(self, block, _FIELDS, {"host": pa.binary()})  # its sensor-name
         read = read.flatten()
         eve = {name: pa.concat_arrays(read[name].chunks) for name in read.column_names}
+        for way in ("ts", "tc"):
+            _check_flags(eve[f"tcp.tcp_flags_{way}"])
         _face_the_server(eve)
         columns = _as_conn(eve, link_bytes(eve, block))
         columns |= {"timestamp": eve["timestamp"]} | (labels_in(self, block) if self.reading.details else {})

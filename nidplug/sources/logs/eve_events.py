@@ -19,7 +19,7 @@ from nidplug.sources.logs.json_events import PickedParser
 from nidplug.sources.logs.json_lines import read_with_optional, split_lines
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.side_logs import SIDE_LOGS
-from nidplug.sources.logs.zeek_events import repeated, with_commas
+from nidplug.sources.logs.zeek_events import with_commas
 
 _ANSWER_SECONDS, _MOST_UNANSWERED = 10.0, 1 << 14
 _TEXT, _WORD, _NUMBER = pa.binary(), pa.string(), pa.float64()
@@ -124,7 +124,7 @@ def _http(eve: Columns) -> Columns:
     connects = from_numpy(matches(eve["http.url"], r"^[^/]+:\d+$"))
     return {
         "name": pc.coalesce(with_port, host),
-        "verb": pc.if_else(connects, repeated("CONNECT", len(host)), eve["http.http_method"]),
+        "verb": pc.if_else(connects, strings(["CONNECT"])[0], eve["http.http_method"]),
         "uri": eve["http.url"],
         "code": eve["http.status"],
         "received": eve["http.length"],
@@ -161,13 +161,13 @@ class _RecordParser(PickedParser):
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]]:
         fields = _ENDS | {self.kind: pa.struct(_FIELDS[self.kind])}
         table, optional = read_with_optional(self, block, fields, {"host": _TEXT})
-        return table.flatten().flatten().append_column("host", optional["host"]), self.lines_of(block)
+        return table.flatten().flatten().append_column("host", optional["host"]), block.numbers
 
     def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
         assert self.log is not None
         eve = {name: pa.concat_arrays(table[name].chunks) for name in table.column_names}
         given = {**_ends(eve), **segment_columns(eve["vlan"], eve["host"]), **_NORMAL_FORMS[self.kind](eve)}
-        found = to_events(given | {"log": repeated(self.log.name, len(table))}, reject)
+        found = to_events(given | {"log": strings([self.log.name])}, reject)
         if self.kind != "quic" or found is None or found.events is None:
             return found
         # There is a record for each packet of a handshake, and only the client's hello names the server.

@@ -9,16 +9,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nidplug import events
-from nidplug.base.addresses import parse_addresses
+from nidplug.base.addresses import parse_address
 from nidplug.base.arrays import codes_of, from_numpy, string_buffers, to_numpy
-from nidplug.base.padded import Padded, padded, unpadded
+from nidplug.base.jit import lean
+from nidplug.base.padded import Padded, padded
+from nidplug.base.wide import find_byte
 from nidplug.events import ATTEMPT, EVENT, HANDSHAKE, LOGS, LOOKUP, METHODS, NO_CODE, REQUEST
 from nidplug.flows import AGENT_BYTES, FINGERPRINT_BYTES, NAME_BYTES, TCP, UDP, Flows, Records
 from nidplug.sources.logs import columns, segments
-from nidplug.sources.logs.network_text import BEFORE_QUERY, DOMAIN, HOST, URL_HOST, respelt
+from nidplug.sources.logs.network_text import BEFORE_QUERY, DOMAIN, HOST, URL_HOST, respelt, sizes_of
 
 Columns = Mapping[str, pa.Array]
-"""Those of `columns.ENDS`, `log`, and any others of NORMAL."""
+"""Those of `columns.ENDS`, `log`, and any others of NORMAL. One `log` may stand for every row."""
 NORMAL = {
     **dict.fromkeys(("log", "verb"), pa.string()),
     **dict.fromkeys(("name", "uri", "account", "answers", "agent", "fingerprint"), pa.binary()),
@@ -37,6 +39,7 @@ _QTYPE_LIST = (
     "TKEY=249 TSIG=250 IXFR=251 AXFR=252 ANY=255 CAA=257"
 )
 _QTYPES = dict(pair.split("=") for pair in _QTYPE_LIST.split())
+_COMMA, _COLON, _ZERO, _NINE = b",:09"
 _ABSOLUTE = r"^[a-zA-Z]{2,8}://"
 _LOGIN_PATH = (
     r"(?i)^([a-z]+://[^/?]*)?/[^?]*(log[-_]?(in|on)|sign[-_]?(in|on)|auth($|[^o]|ori[sz])|session|xmlrpc"
@@ -70,30 +73,38 @@ def _method(text: str) -> int:
     return METHODS.index(text.upper() if text.upper() in METHODS else "OTHER")
 
 
-def _addresses(texts: pa.Array) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
-    """Each text as an address, and whether it is one."""
-    pairs, invalid = np.zeros((len(texts), 2), np.uint64), np.zeros(len(texts), np.bool_)
-    parse_addresses(*string_buffers(texts), pairs, invalid)
-    return pairs, ~invalid
+@lean
+def _mark_addresses(names: Padded, groups: NDArray[np.uint64], out: NDArray[np.bool_]) -> None:
+    for row in range(len(names)):
+        name, size = names[row], 0
+        if _ZERO <= name[0] <= _NINE or _COLON in (name[0], name[1], name[2], name[3], name[4]):
+            while size < len(name) and name[size]:
+                size += 1
+        out[row] = size > 0 and parse_address(name, 0, size, groups)[0]
 
 
-def _are_addresses(names: Padded) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = (names[:, 0] - np.uint8(ord("0")) < 10) | (names[:, :5] == ord(":")).any(
-        axis=1
-    )
-    if found.any():
-        found[found] = _addresses(unpadded(names[found]))[1]
-    return found
+@lean
+def _list_addresses(
+    offsets: NDArray[np.int32], text: Padded, groups: NDArray[np.uint64], out: NDArray[np.int64]
+) -> int:
+    """Of each row's first addresses: the row, the place among them, and the two halves. Returns their count."""
+    count = 0
+    for row in range(len(offsets) - 1):
+        start, stop, place = np.int64(offsets[row]).item(), np.int64(offsets[row + 1]).item(), 0
+        while start < stop and place < events.MOST_ANSWERS:
+            end = find_byte(text, start, stop, _COMMA)
+            is_sound, out[2, count], out[3, count] = parse_address(text, start, end, groups)
+            out[0, count], out[1, count] = row, place
+            start, place, count = end + 1, place + is_sound, count + is_sound
+    return count
 
 
 def _fill_answers(records: Records, answers: pa.Array) -> None:
-    records["answer_bytes"] = respelt(answers).sizes
-    lists = pc.split_pattern(answers, ",")
-    pairs, sound = _addresses(lists.flatten())
-    rows = to_numpy(pc.list_parent_indices(lists), np.int64)[sound] if sound.any() else np.zeros(0, np.int64)
-    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    fits = places < events.MOST_ANSWERS
-    records["answers"][rows[fits], places[fits]] = events.address_digests(pairs[sound][fits])
+    records["answer_bytes"] = sizes_of(answers)
+    offsets, text = string_buffers(answers)
+    found = np.empty((4, min(len(text) // 2, len(answers) * events.MOST_ANSWERS) + 1), np.int64)
+    found = found[:, : _list_addresses(offsets, text, np.zeros(8, np.uint64), found)]
+    records["answers"][found[0], found[1]] = events.address_digests(found[2:].view(np.uint64).T)
 
 
 def _fill_names(records: Records, given: Columns) -> None:
@@ -109,7 +120,7 @@ def _fill_names(records: Records, given: Columns) -> None:
         records["to_login"] = requests & matches(uris, _LOGIN_PATH)
     found = respelt(names, NAME_BYTES, parts, lower=True)
     records["name"], records["whole_name"], records["name_bytes"], records["port"] = found
-    records["is_address"] = _are_addresses(found.padded)
+    _mark_addresses(found.padded, np.zeros(8, np.uint64), records["is_address"])
 
 
 def _fill_logins(records: Records, given: Columns) -> None:
@@ -145,8 +156,10 @@ def to_events(given: Columns, reject: Callable[[int, str], None]) -> Flows | Non
     flow = records["flow"]
     faults = columns.fill_ends(given, flow)
     logs = codes_of(given["log"], lambda text: LOGS.index(text) if text in LOGS else -1)
+    logs = np.broadcast_to(logs, len(records))
     faults["log"] = logs < 0, f"one of {', '.join(LOGS)}"
-    records["log"], records["kind"], flow["proto"] = logs, _KINDS[logs], _TRANSPORTS[logs]
+    kinds = _KINDS[logs]
+    records["log"], records["kind"], flow["proto"] = logs, kinds, _TRANSPORTS[logs]
     if "proto" in given:
         stated = codes_of(given["proto"], lambda text: {"tcp": TCP, "udp": UDP}.get(text.lower(), 0))
         flow["proto"] = np.where(stated, stated, flow["proto"])
@@ -159,8 +172,8 @@ def to_events(given: Columns, reject: Callable[[int, str], None]) -> Flows | Non
     records["uid"] = padded(columns.uids_of(given, flow), events.UID_BYTES)
     if "verb" in given:
         for kind, code in ((LOOKUP, _qtype), (REQUEST, _method)):
-            if (rows := records["kind"] == kind).any():
-                records["verb"][rows] = codes_of(given["verb"], code)[rows]
+            if (rows := kinds == kind).any():
+                np.copyto(records["verb"], codes_of(given["verb"], code), "unsafe", rows)
     for name, width in (("agent", AGENT_BYTES), ("fingerprint", FINGERPRINT_BYTES)):
         if name in given:
             records[name] = respelt(given[name], width).padded
@@ -169,7 +182,8 @@ def to_events(given: Columns, reject: Callable[[int, str], None]) -> Flows | Non
     if "untrusted" in given:
         records["untrusted"] = flags(given["untrusted"])
     _fill_names(records, given)
-    _fill_logins(records, given)
+    if given.keys() & {"account", "ok", "failures"}:
+        _fill_logins(records, given)
 
     names = segments.segments_of(given, flow["segment"])
     kept = ~columns.reject_faults(given, faults, reject) & _tell_something(records)

@@ -41,7 +41,7 @@ class PickedParser(Parser):
 class SideParser(PickedParser):
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]]:
         assert self.log is not None
-        return read_columns(self, block, self.log.types), self.lines_of(block)
+        return read_columns(self, block, self.log.types), block.numbers
 
 
 class JsonEvents:

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from nidplug.base.arrays import strings, to_numpy
 from nidplug.errors import InputError
@@ -36,6 +35,8 @@ _OBJECT = r"^\s*(\{.*\})?\s*$"
 
 
 def read_json(block: Block, fields: dict[str, pa.DataType]) -> pa.Table:
+    import pyarrow.json  # a TSV log needs none
+
     table = pyarrow.json.read_json(
         pa.BufferReader(block.data),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
@@ -87,7 +88,10 @@ def _read_plainly(block: Block, first: dict[str, Any], types: dict[str, pa.DataT
 
 def read_columns(parser: Parser, block: Block, types: dict[str, pa.DataType]) -> pa.Table:
     """The columns of `types` under Zeek's names. Records as Zeek writes them take the quick way."""
-    first, log = first_record(block), parser.log.name if parser.log else CONN
+    first: dict[str, Any] = {}
+    with suppress(BadLines):  # all that are bad are found at once, below
+        first = first_record(block)
+    log = parser.log.name if parser.log else CONN
     needed = ("ts", "id.orig_h", *(() if parser.log else _ALWAYS_COUNTED))
     if are_zeeks_own(tuple(first), log):
         with suppress(BadLines, pa.ArrowInvalid):
@@ -153,7 +157,8 @@ def select_lines(block: Block, wanted: str, unwanted: str | None = None) -> tupl
         keep = pc.and_not(keep, pc.match_substring_regex(lines, unwanted))
     others = lines.filter(pc.invert(keep))
     if pc.match_substring_regex(others, _OBJECT).false_count:
-        raise BadLines("not a whole JSON object")
+        is_sound = to_numpy(pc.or_(keep, pc.match_substring_regex(lines, _OBJECT)), np.bool_)
+        raise BadLines("not a whole JSON object", np.flatnonzero(is_sound == 0))
     return *_picked(block, lines, keep), pc.match_substring(others, "{").true_count
 
 
@@ -256,12 +261,15 @@ class JsonParser(Parser):
         counted, marks = self._counted
         if tagged or (marks if block is counted else block.data.count(self._flow_mark)) != block.lines:
             return select_lines(block, _CONN_MARKS, None if self.of_looks else _OTHER_PATH)
-        return block, range(block.first_line, block.first_line + block.lines), 0
+        return block, block.numbers, 0
 
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
         self._start = self._start or block.data[:4096]
-        block, lines, others = self._select(block)
-        table = self._read(block) if block.lines else None
+        picked, lines, others = self._select(block)
+        try:
+            table = self._read(picked) if picked.lines else None
+        except BadLines as error:
+            raise error.within(np.asarray(lines) - block.first_line) from None
         self._others += others
         self.reading.other_records += others
         return None if table is None else (table, lines)

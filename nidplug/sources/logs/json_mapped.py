@@ -12,7 +12,7 @@ from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.cells import is_set, matching, only
 from nidplug.sources.logs.column_names import EVE, layout_of
 from nidplug.sources.logs.json_members import JsonMembers
-from nidplug.sources.logs.json_text import first_record, lines_of
+from nidplug.sources.logs.json_text import lines_of, not_records
 from nidplug.sources.logs.mapping import with_faults
 from nidplug.sources.logs.parser import BadLines, Parser
 
@@ -20,8 +20,7 @@ from nidplug.sources.logs.parser import BadLines, Parser
 def _members(block: Block) -> JsonMembers:
     members = JsonMembers(lines_of(block))
     if not members.sound.all():
-        first_record(block)  # which says what is wrong with a single line
-        raise BadLines("a line must hold exactly one JSON object")
+        raise not_records(block, ~members.sound, "a line must hold exactly one JSON object")
     return members
 
 
@@ -31,12 +30,14 @@ def mapped_zeek(
     members = _members(block)
     layout = layout_of(members.names, log)
     table = parser.mapper.table(members.column, layout, types, block.lines, complete=True)
-    unset = {name: ~is_set(table[name].chunk(0)) for name in needed}
-    rows = np.flatnonzero(np.logical_or.reduce([np.zeros(block.lines, np.bool_), *unset.values()])).tolist()
-    lacks = {
-        row: f"the record lacks {', '.join(name for name in needed if unset[name][row])}" for row in rows
+    lacks = np.zeros(block.lines, np.int64)  # a bit for each that is needed
+    for bit, name in enumerate(needed):
+        lacks |= ~is_set(table[name].chunk(0)) << bit
+    reasons = {
+        bits: f"the record lacks {', '.join(name for bit, name in enumerate(needed) if bits >> bit & 1)}"
+        for bits in np.unique(lacks).tolist()
     }
-    return with_faults(table, lacks)
+    return with_faults(table, {row: reasons[bits] for row, bits in enumerate(lacks.tolist()) if bits})
 
 
 def mapped_labels(parser: Parser, block: Block) -> dict[str, pa.Array]:
@@ -94,7 +95,8 @@ def mapped_eve(
     layout = layout_of(members.names, EVE, tuple(types))
     table = parser.mapper.table(members.column, layout, types, block.lines, complete=True)
     if columns.FAULT in table.column_names:
-        raise BadLines(table[columns.FAULT].drop_null()[0].as_py())
+        faults = table[columns.FAULT].chunk(0)
+        raise BadLines("", np.flatnonzero(is_set(faults)), lambda place: faults[place].as_py())
     leaves = {name: table[name].chunk(0) for name in types}
     built = [_built(name, kind, leaves) for name, kind in fields.items()]
     return pa.Table.from_arrays(built, list(fields)), {key: _text(members, key) for key in optional}

@@ -20,14 +20,17 @@ BARE = r'^\s*(\{[^{}]*"(id\.orig_h|event_type)"\s*:|\{\s*"(ts|_path)"\s*:[^{]*$|
 
 
 def first_record(block: Block) -> dict[str, Any]:
-    line = block.head
+    return _record(block.head)
+
+
+def _record(line: bytes) -> dict[str, Any]:
     if line.count(b"{") + line.count(b"[") > MAX_NESTING:
         bare = np.frombuffer(re.sub(rb'"(?:[^"\\]|\\.)*+"', b"", line), np.uint8) | 32
         if np.cumsum((bare == ord("{")).astype(int) - (bare == ord("}"))).max() > MAX_NESTING:
             raise BadLines(f"the record is nested more than {MAX_NESTING} deep")
     try:
         record = json.loads(line)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         if isinstance(error, json.JSONDecodeError):
             raise BadLines(f"not valid JSON from character {error.pos + 1} on") from None
         raise BadLines("not valid JSON in UTF-8") from None
@@ -36,11 +39,22 @@ def first_record(block: Block) -> dict[str, Any]:
     return record
 
 
+def not_records(block: Block, bad: NDArray[np.bool_], otherwise: str) -> BadLines:
+    """The error for these lines. `otherwise` is the reason for one that Python can parse."""
+
+    def reason(place: int) -> str:
+        try:
+            _record(block.line(place)[:-1])
+        except BadLines as error:
+            return str(error)
+        return otherwise
+
+    return BadLines(otherwise, np.flatnonzero(bad), reason)
+
+
 def lines_of(block: Block) -> pa.Array:
-    ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n")) + 1
-    offsets = np.concatenate([[0], ends]).astype(np.int32)
     return pa.Array.from_buffers(
-        pa.binary(), block.lines, [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
+        pa.binary(), block.lines, [None, pa.py_buffer(block.starts), pa.py_buffer(block.data)]
     )
 
 

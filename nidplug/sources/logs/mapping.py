@@ -15,7 +15,7 @@ from nidplug.sources.logs.column_names import Layout
 from nidplug.sources.logs.columns import FAULT, ISO_TIME
 from nidplug.sources.logs.durations import Durations
 from nidplug.sources.logs.payloads import estimated_payloads
-from nidplug.sources.reading import Reading
+from nidplug.sources.reading import MOST_NAMED, Reading
 
 _UNSET = ("-", "", "(empty)", "'-")  # the last is Kibana's guard against formulas
 _NO_VALUE = ("NaN", "nan", "NaT", "None", "null", "NULL", "<NA>", "NA", "N/A", "n/a", "\\N", "(null)", "[]")
@@ -28,6 +28,10 @@ _HINTS = {
     r"^[^:]*\d:\d\d( ?[AP]M)?$": "it has lost its seconds or its date, so export the log again",
     r":\d\d[.\d]* [A-Z]{3,4}$": "a zone's name can mean several, so export the times in UTC or with an offset",
 }
+_UTF8 = (
+    r"^([\x00-\x7f]|([\xc2-\xdf]|\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|([\xe1-\xec\xee\xef]|\xf0[\x90-\xbf]"
+    r"|[\xf1-\xf3][\x80-\xbf]|\xf4[\x80-\x8f])[\x80-\xbf])[\x80-\xbf])*$"
+)
 _KIBANA = "its times are in the zone of the browser that exported them, and are read as UTC"
 
 
@@ -49,8 +53,14 @@ def as_text(column: pa.Array) -> pa.Array:
     return only(text, ~cells.among(text, _UNSET))
 
 
-def _words(text: pa.Array) -> pa.Array:
-    words = pc.ascii_trim_whitespace(text.cast(pa.string()))
+def _words(text: pa.Array, faults: dict[int, str]) -> pa.Array:
+    try:
+        text = text.cast(pa.string())
+    except pa.ArrowInvalid:
+        sound = matching(text, _UTF8)
+        faults |= dict.fromkeys(np.flatnonzero(is_set(text) & ~sound).tolist(), "the row is not UTF-8 text")
+        text = only(text, sound).cast(pa.string())
+    words = pc.ascii_trim_whitespace(text)
     return only(words, ~cells.among(words, (*_UNSET, *_NO_VALUE)))
 
 
@@ -86,8 +96,9 @@ class Mapper:
         complete: bool = False,
     ) -> pa.Table:
         """Those of `types` that the layout has, or all if `complete`. FAULT names each value that can't be read."""
+        faults: dict[int, str] = {}
         given = {
-            name: self._merged([column(place) for place in layout.places[name]], name, kind)
+            name: self._merged([column(place) for place in layout.places[name]], name, kind, faults)
             for name, kind in types.items()
             if name in layout.places
         }
@@ -96,14 +107,15 @@ class Mapper:
                 self.spelling.learn(name, values, name not in columns.FRACTIONAL)
         self._durations.are_seconds |= layout.ticks is not None
         found: dict[str, pa.Array] = {}
-        faults: dict[int, str] = {}
         for name, values in given.items():
             found[name] = self._typed(values, name, types[name], layout.ticks or 1)
             if values.type == pa.string() and found[name].null_count > values.null_count:
                 expected = "a time" if name == "ts" or types[name] == ISO_TIME else "a number"
                 expected = "true or false" if types[name] == pa.bool_() else expected
-                for row in np.flatnonzero(is_set(values) & ~is_set(found[name])).tolist():
-                    faults.setdefault(row, _fault(name, values[row].as_py()[:80], expected))
+                unread = np.flatnonzero(is_set(values) & ~is_set(found[name])).tolist()
+                named = unread[:MOST_NAMED] if self._reading.skipped < MOST_NAMED else []
+                reasons = {row: _fault(name, values[row].as_py()[:80], expected) for row in named}
+                faults = dict.fromkeys(unread, f"{name} is not {expected}") | reasons | faults
         if layout.none_is_benign and "label" in found:
             found["label"] = pc.replace_substring_regex(found["label"], "^none$", "Benign")
         if layout.lacks_payload and "orig_bytes" in types:
@@ -115,7 +127,9 @@ class Mapper:
         found = _filled(found, types if complete else {}, rows)
         return with_faults(pa.Table.from_arrays(list(found.values()), list(found)), faults)
 
-    def _merged(self, sources: list[pa.Array], name: str, kind: pa.DataType) -> pa.Array:
+    def _merged(
+        self, sources: list[pa.Array], name: str, kind: pa.DataType, faults: dict[int, str]
+    ) -> pa.Array:
         """The first that is set in each row."""
         sources = [source for source in sources if source.null_count < len(source)] or sources
         first = sources[0].dictionary_decode() if pa.types.is_dictionary(sources[0].type) else sources[0]
@@ -125,7 +139,7 @@ class Mapper:
         if is_typed and (len(sources) == 1 or not first.null_count or pa.types.is_temporal(first.type)):
             return first
         text = pc.coalesce(*map(as_text, (first, *sources[1:])))
-        return text if kind == pa.binary() else _words(text)
+        return text if kind == pa.binary() else _words(text, faults)
 
     def _typed(self, values: pa.Array, name: str, kind: pa.DataType, ticks: float) -> pa.Array:
         given = values.type

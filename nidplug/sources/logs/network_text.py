@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.base.arrays import string_buffers
-from nidplug.base.jit import kernel
+from nidplug.base.jit import lean
 from nidplug.base.padded import Padded, step_digest
 
 WHOLE, DOMAIN, HOST, URL_HOST, BEFORE_QUERY = range(5)
@@ -32,7 +32,7 @@ class Texts(NamedTuple):
     ports: NDArray[np.uint16]
 
 
-@kernel
+@lean
 def _host(data: Bytes, start: int, stop: int, in_url: bool) -> tuple[int, int, int]:
     """Where the host starts and stops, and the port: a URL without one has that of http or https."""
     port = 0
@@ -62,10 +62,11 @@ def _host(data: Bytes, start: int, stop: int, in_url: bool) -> tuple[int, int, i
     return start, stop, port
 
 
-@kernel
-def _respell(offsets: NDArray[np.int32], data: Bytes, parts: Bytes, lower: bool, out: Texts) -> None:
+@lean
+def _respell(
+    offsets: NDArray[np.int32], data: Bytes, parts: Bytes, lower: bool, spelt: Bytes, out: Texts
+) -> None:
     padded, digests, sizes, ports = out
-    spelt = np.empty(4 * _MOST_BYTES, np.uint8)
     for row in range(len(parts)):
         at, stop, part = np.int64(offsets[row]).item(), np.int64(offsets[row + 1]).item(), parts[row]
         if part in (HOST, URL_HOST):
@@ -75,7 +76,7 @@ def _respell(offsets: NDArray[np.int32], data: Bytes, parts: Bytes, lower: bool,
             stop -= 1
         size = used = state = 0
         while at < stop and size < _MOST_BYTES:
-            char = np.int64(data[at]).item()
+            char = np.int64(data[np.uint64(at)]).item()
             at += 1
             if char == _BACKSLASH and at < stop:
                 if data[at] == _BACKSLASH:
@@ -88,23 +89,30 @@ def _respell(offsets: NDArray[np.int32], data: Bytes, parts: Bytes, lower: bool,
                 break
             size += 1
             if 32 <= char < 127:
-                spelt[used] = char | 32 if lower and 65 <= char <= 90 else char
-                used += 1
+                spelt[np.uint64(used)] = char = char | 32 * (lower & (char >= 65) & (char <= 90))
+                state, used = step_digest(state, char), used + 1
             else:
                 spelt[used], spelt[used + 1] = _BACKSLASH, _X
                 spelt[used + 2], spelt[used + 3] = _HEX_DIGITS[char >> 4], _HEX_DIGITS[char & 15]
-                used += 4
-        for at in range(used):
-            state = step_digest(state, spelt[at])
+                for _ in range(4):
+                    state, used = step_digest(state, spelt[used]), used + 1
         digests[row], sizes[row], kept = state, size, min(used, padded.shape[1])
         first = used - kept if is_name else 0  # a name's domain is at its end
         for at in range(kept):
-            padded[row, at] = spelt[first + at]
+            padded[row, np.uint64(at)] = spelt[np.uint64(first + at)]
 
 
 def respelt(texts: pa.Array, width: int = 0, part: int | Bytes = WHOLE, lower: bool = False) -> Texts:
     """For a column of strings or bytes. `part` may differ by row."""
     rows = len(texts)
     out = Texts(np.zeros((rows, width), np.uint8), np.zeros(rows, np.int64), *np.zeros((2, rows), np.uint16))
-    _respell(*string_buffers(texts), np.full(rows, part, np.uint8), lower, out)
+    _respell(
+        *string_buffers(texts), np.full(rows, part, np.uint8), lower, np.empty(4 * _MOST_BYTES, np.uint8), out
+    )
     return out
+
+
+def sizes_of(texts: pa.Array) -> NDArray[np.integer]:
+    """Those of `respelt`, which few texts need."""
+    offsets, data = string_buffers(texts)
+    return respelt(texts).sizes if _BACKSLASH in data else np.minimum(np.diff(offsets), _MOST_BYTES)

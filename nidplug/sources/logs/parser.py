@@ -1,6 +1,5 @@
-"""What the parsers of text logs share: parse whole blocks, and search a failing one for its bad lines."""
+"""What the parsers of text logs share: parse whole blocks, and parse a failing one again without its bad lines."""
 
-import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
@@ -17,16 +18,28 @@ from nidplug.sources.logs.columns import FAULT, to_flows, without_faults
 from nidplug.sources.logs.durations import Durations
 from nidplug.sources.logs.side_logs import SideLog
 from nidplug.sources.looks import is_look_log
-from nidplug.sources.reading import Reading
+from nidplug.sources.reading import MOST_NAMED, Reading
 
 if TYPE_CHECKING:
     from nidplug.sources.logs.mapping import Mapper
 
-GIVE_UP_AFTER = 100  # bad rows at the start of a file, with no good one
+GIVE_UP_AFTER = 100  # bad rows at the start of a file, with no good one before them or in their block
 
 
 class BadLines(Exception):
-    """At least one line of a block can't be parsed. If the block is one line, the message says why."""
+    """Some lines of a block can't be parsed: those at `places`, if that is known. `reason` tells why for each."""
+
+    def __init__(
+        self, text: str, places: NDArray[np.intp] | None = None, reason: Callable[[int], str] | None = None
+    ) -> None:
+        super().__init__(text)
+        self.places, self.reason = places, reason or (lambda _: text)
+
+    def within(self, picked: NDArray[np.intp]) -> "BadLines":
+        """For a larger block, in which the lines had these places."""
+        if self.places is None:
+            return self
+        return BadLines(str(self), picked[self.places], lambda at: self.reason(int(picked.searchsorted(at))))
 
 
 def kind_of(head: bytes) -> str | None:
@@ -34,12 +47,6 @@ def kind_of(head: bytes) -> str | None:
     from nidplug.sources.logs import forms  # which needs every parser
 
     return forms.kind_of(head)
-
-
-def _in_words(error: Exception) -> str:
-    if isinstance(error, BadLines):
-        return str(error)[:200] or "the row can't be read"
-    return "the row is not UTF-8 text" if "UTF8" in str(error) else "the row can't be read"
 
 
 class Parser(ABC):
@@ -78,7 +85,12 @@ class Parser(ABC):
             self.flows += rows
 
     def lines_of(self, block: Block) -> Sequence[int]:
-        return range(block.first_line, block.first_line + block.lines)
+        """Their numbers in the file."""
+        return block.numbers
+
+    def are_empty(self, block: Block) -> NDArray[np.bool_]:
+        """The lines that are no rows, and no fault either."""
+        return block.hold_only()
 
     def convert(self, table: pa.Table, reject: Callable[[int, str], None]) -> Flows | None:
         if self.log is None:
@@ -94,7 +106,7 @@ class Parser(ABC):
 
     @abstractmethod
     def table(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
-        """The block's conn rows and their line numbers, or None if it has none. Raises BadLines."""
+        """The block's conn rows and which of its `numbers` they have, or None if it has none. Raises BadLines."""
 
     def feed(self, block: Block) -> Iterator[Flows]:
         """The flows of the next block."""
@@ -112,31 +124,44 @@ class Parser(ABC):
         batches = Parser.feed(self, block)
         return (batch.bare if batch.table and not self.reading.details else batch for batch in batches)
 
-    def _table_without_blanks(self, block: Block) -> tuple[pa.Table, Sequence[int]] | None:
-        try:
-            return self.table(block)
-        except (BadLines, pa.ArrowInvalid):
-            if b"\n\n" not in block.data:
-                raise
-        numbers = [number for number, line in enumerate(block.data.split(b"\n"), block.first_line) if line]
-        part = self.table(Block(re.sub(rb"\n\n+", b"\n", block.data).lstrip(b"\n"), 0, len(numbers)))
-        return part and (part[0], [numbers[at] for at in part[1]])
-
-    def _tables(self, block: Block) -> Iterator[tuple[pa.Table, Sequence[int]]]:
+    def _tables(
+        self, block: Block, numbers: Sequence[int] | None = None
+    ) -> Iterator[tuple[pa.Table, Sequence[int]]]:
         if not block.data or block.data.isspace():
             return
+        numbers = self.lines_of(block) if numbers is None else numbers
         try:
-            part = self._table_without_blanks(block)
-        except (BadLines, pa.ArrowInvalid) as error:
-            if block.lines == 1:
-                self.skip(self.lines_of(block)[0], _in_words(error))
-            else:
-                for half in block.halves():
-                    yield from self._tables(half)
+            part = self.table(block)
+        except BadLines as error:
+            yield from self._tables_despite(error, block, np.asarray(numbers))
+            return
+        except pa.ArrowInvalid:
+            yield from self._tables_despite(BadLines("the row can't be read"), block, np.asarray(numbers))
             return
         if part is not None:
-            self._count(part[0].num_rows)
-            yield part
+            table, own = part
+            self._count(table.num_rows)
+            yield (
+                table,
+                numbers if len(own) == block.lines else [numbers[at - block.first_line] for at in own],
+            )
+
+    def _tables_despite(
+        self, error: BadLines, block: Block, numbers: NDArray[np.intp]
+    ) -> Iterator[tuple[pa.Table, Sequence[int]]]:
+        """Of the other lines. If nothing shows which are bad, each half is tried."""
+        blank, bad = self.are_empty(block), np.zeros(block.lines, np.bool_)
+        if error.places is not None:
+            bad[error.places] = True
+        elif block.lines == 1:
+            bad[0] = True
+        first = np.arange(block.lines) < block.lines // 2
+        for kept in (~blank & ~bad,) if (blank | bad).any() else (first, ~first):
+            yield from self._tables(block.only(kept), numbers[kept].tolist())
+        places = np.flatnonzero(bad & ~blank)
+        for place, line in zip(places.tolist(), numbers[places].tolist(), strict=True):
+            is_named = self.reading.skipped < MOST_NAMED
+            self.skip(line, (error.reason(place) if is_named else str(error))[:200])
 
     def _flows(self, parts: list[tuple[pa.Table, Sequence[int]]]) -> Iterator[Flows]:
         if not parts:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet
 
 from nidplug.errors import InputError
 from nidplug.flows import Flows
@@ -15,13 +14,12 @@ from nidplug.sources.logs.durations import Durations
 from nidplug.sources.logs.forms import json_parser_for
 from nidplug.sources.logs.json_events import SideParser
 from nidplug.sources.logs.mapping import Mapper
+from nidplug.sources.logs.parquet import ROWS, Parquet
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog
 from nidplug.sources.logs.unwrap import as_json, unwrapped
 from nidplug.sources.logs.zeek_events import side_events
 from nidplug.sources.reading import Reading
-
-_ROWS = 1 << 15
 
 
 def _flat(table: pa.Table) -> pa.Table:
@@ -62,7 +60,7 @@ def from_pandas(frame: Any, log: SideLog | None) -> pa.Table:
 
 
 def _pieces(table: pa.Table) -> Iterator[pa.Table]:
-    return (table[start : start + _ROWS] for start in range(0, len(table), _ROWS))
+    return (table[start : start + ROWS] for start in range(0, len(table), ROWS))
 
 
 def _mapped(
@@ -114,7 +112,7 @@ def table_flows(table: pa.Table, name: str, reading: Reading, log: SideLog | Non
         return
     parser: Parser | None = SideParser(name, reading, log) if log else None
     for number, piece in enumerate(_pieces(table)):
-        rows = range(number * _ROWS, number * _ROWS + len(piece))
+        rows = range(number * ROWS, number * ROWS + len(piece))
         block = unwrapped(as_json(piece, rows))
         parser = parser or json_parser_for(block, name, reading)
         yield from parser.in_rows(block)
@@ -140,27 +138,19 @@ def read_parquet(
     if not stream.seekable():
         raise InputError(f"{name}: Parquet can't be read from a pipe; name the file")
     try:
-        file = pyarrow.parquet.ParquetFile(stream)
-        names = tuple(_flat(file.schema_arrow.empty_table()).column_names)
+        file = Parquet(stream, name)
+        names = tuple(_flat(pa.Table.from_batches([], file.schema)).column_names)
         log = SIDE_LOGS.get(column_names.side_log_of(names) or "") if beside else None
         # An export that names each row's log may hold several.
         is_mixed = "_path" in layout_of(names).places and not column_names.are_zeeks_own(names)
         holds_records = is_mixed or _holds_records(names, log)
         used = {names[place] for places in _layout(names, log)[0].places.values() for place in places}
-        tops = [
-            top for top in file.schema_arrow.names if any(f"{name}.".startswith(f"{top}.") for name in used)
-        ]
-
-        def pieces() -> Iterator[pa.Table]:
-            for batch in file.iter_batches(_ROWS, columns=None if holds_records else tops):
-                batch.validate(full=True)
-                yield _flat(pa.Table.from_batches([batch]))
-
+        tops = [top for top in file.schema.names if any(f"{name}.".startswith(f"{top}.") for name in used)]
         if holds_records:
-            yield from _parsed(pieces(), name, reading, beside)
+            yield from _parsed(map(_flat, file.pieces(file.schema.names)), name, reading, beside)
         else:
-            yield from _mapped(pieces(), names, name, reading, 1, log)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+            yield from _mapped(map(_flat, file.pieces(tops)), names, name, reading, 1, log)
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(
             f"{name}: a damaged Parquet file, or one that is cut short. Copy it again"
         ) from error

@@ -22,10 +22,6 @@ _RCODES = ("NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED")
 _NUMERALS = tuple(map(str, range(24)))  # ECS gives a name, and Security Onion a number
 
 
-def repeated(word: str, rows: int) -> pa.Array:
-    return strings([word]).take(from_numpy(np.zeros(rows, np.int32)))
-
-
 def with_commas(lists: pa.Array) -> pa.Array:
     return pc.binary_join(lists, strings([","]).cast(lists.type.value_type)[0])
 
@@ -34,18 +30,19 @@ def _login(accepted: NDArray[np.bool_], refused: NDArray[np.bool_]) -> dict[str,
     return {"ok": pc.if_else(from_numpy(accepted | refused), from_numpy(accepted), pa.nulls(len(refused)))}
 
 
+def _rcodes(numbers: pa.Array, names: pa.Array) -> pa.Array:
+    if names.null_count == len(names) or numbers.is_valid().equals(names.is_valid()):
+        return numbers
+    named = (pc.index_in(names, strings(codes)).cast(pa.float64()) for codes in (_RCODES, _NUMERALS))
+    return pc.coalesce(numbers, *named)
+
+
 def _dns(row: Columns) -> Columns:
     answers = row["answers"]
     return {
         "name": row["query"],
         "verb": pc.coalesce(row["qtype"].cast(pa.int64(), safe=False).cast(pa.string()), row["qtype_name"]),
-        "code": pc.coalesce(
-            row["rcode"],
-            *(
-                pc.index_in(row["rcode_name"], strings(codes)).cast(pa.float64())
-                for codes in (_RCODES, _NUMERALS)
-            ),
-        ),
+        "code": _rcodes(row["rcode"], row["rcode_name"]),
         "answers": with_commas(answers) if pa.types.is_list(answers.type) else answers,
     }
 
@@ -105,5 +102,5 @@ def side_events(log: SideLog, table: pa.Table, reject: Callable[[int, str], None
     row = {name: table[name].chunk(0) for name in table.column_names}
     if form := _NORMAL_FORMS.get(log.name):  # else they are in the normal form already
         row |= {name: pa.nulls(len(table), kind) for name, kind in log.own.items() if name not in row}
-        row |= {**form(row), "log": repeated(log.name, len(table))}
+        row |= {**form(row), "log": strings([log.name])}
     return to_events(row, reject)
