@@ -10,14 +10,13 @@ from nidplug_engines.engine import INPUT, Floats
 _LEAST_WEIGHTS = 1 << 15  # below this, converting costs more than it saves
 # Seven bits: a CPU without VNNI adds pairs of products in 16 bits, and eight would overflow there.
 _WEIGHT_LEVELS = 63
+_FLOAT = onnx.TensorProto.FLOAT
 
 
 def _ranges(model: onnx.ModelProto, names: list[str], windows: Floats) -> dict[str, tuple[float, float]]:
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
-    probe.graph.output.extend(
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names
-    )
+    probe.graph.output.extend(helper.make_tensor_value_info(name, _FLOAT, None) for name in names)
     session = onnxruntime.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
     seen = np.array(
         [
@@ -30,12 +29,33 @@ def _ranges(model: onnx.ModelProto, names: list[str], windows: Floats) -> dict[s
     )
 
 
+def _skip_casts(graph: onnx.GraphProto) -> None:
+    """Tracing casts FP32 to FP32 before each product, so one input would be quantized for each of its readers."""
+    floats = {value.name for value in graph.value_info if value.type.tensor_type.elem_type == _FLOAT}
+    same: dict[str, str] = {}
+    for node in graph.node:
+        node.input[:] = [same.get(name, name) for name in node.input]
+        if node.op_type == "Cast" and {node.input[0], node.output[0]} <= floats:
+            same[node.output[0]] = node.input[0]
+
+
+def _join_biases(graph: onnx.GraphProto, products: list[onnx.NodeProto]) -> None:
+    """Makes a bias that is added next the product's third input, which saves a pass over its output."""
+    rows = {tensor.name for tensor in graph.initializer if len(tensor.dims) == 1}
+    for product in (node for node in products if len(node.input) == 2):
+        readers = [node for node in graph.node if product.output[0] in node.input]
+        if len(readers) == 1 and readers[0].op_type == "Add" and (bias := rows & set(readers[0].input)):
+            product.input.extend(bias)
+            readers[0].op_type, readers[0].input[:] = "Identity", product.output
+
+
 def quantized(graph: bytes, windows: Floats) -> bytes | None:
     """The 8-bit graph, or None if no product is large enough to gain.
 
     The scales are fixed from `windows`. ONNX Runtime's dynamic ones would make a verdict depend on its batch.
     """
     model = onnx.load_from_string(graph)
+    _skip_casts(model.graph)
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
     chosen = [
         node
@@ -47,6 +67,7 @@ def quantized(graph: bytes, windows: Floats) -> bytes | None:
     if not chosen:
         return None
     ranges = _ranges(model, sorted({node.input[0] for node in chosen}), windows)
+    _join_biases(model.graph, chosen)
     constants, nodes = {}, []
     for node in model.graph.node:
         if node not in chosen:

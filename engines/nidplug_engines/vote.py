@@ -12,7 +12,7 @@ class CpuTrees(CpuEngine):
     """The trees. Their inputs are single flows (n x features)."""
 
     graph = TREES_GRAPH
-    batch = 2048
+    batch = large_batch = 2048
 
 
 def vote(network: Floats, trees: Floats, share: float) -> Floats:
