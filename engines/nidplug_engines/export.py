@@ -3,17 +3,20 @@
 import io
 import logging
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from onnx import numpy_helper
 from torch import Tensor, nn
 
 from nidplug_engines import engine
 from nidplug_engines.cpu import CpuEngine, CpuScreen
 from nidplug_engines.engine import Checks, Floats, verify
+from nidplug_engines.networks import screen as screens
 from nidplug_engines.networks.catalog import served
 from nidplug_engines.networks.network import Network
 
@@ -70,14 +73,36 @@ def export(network: Network, screen: nn.Module | None, windows: Floats, folder: 
     """
     network, inputs = network.cpu().eval(), torch.from_numpy(windows)
     network.save(folder / engine.WEIGHTS)
-    screened = np.zeros(0, np.float32)
     with torch.no_grad():
         (folder / engine.GRAPH).write_bytes(to_onnx(served(network), inputs))
         (folder / engine.MIXED_GRAPH).write_bytes(to_onnx(served(network, torch.float16), inputs))
-        if screen is not None:
-            screen, newest = nn.Sequential(screen.cpu(), nn.Softmax(-1)).eval(), inputs[:, -1].contiguous()
-            (folder / engine.SCREEN_GRAPH).write_bytes(to_onnx(screen, newest))
-            verify(CpuScreen(folder), newest.numpy(), screened := screen(newest).numpy())
-        checks = Checks(windows, network(inputs).softmax(-1).numpy(), screened)
+        checks = Checks(windows, network(inputs).softmax(-1).numpy(), np.zeros(0, np.float32))
     checks.write(folder)
     verify(CpuEngine(folder), windows, checks.probabilities)
+    if screen is not None:
+        export_screen(screen, folder)
+
+
+@torch.no_grad()
+def export_screen(screen: nn.Module, folder: Path) -> None:
+    """Add a screen to the files of `export`."""
+    checks, screen = Checks.read(folder), nn.Sequential(screen.cpu(), nn.Softmax(-1)).eval()
+    newest = torch.from_numpy(checks.windows[:, -1].copy())
+    (folder / engine.SCREEN_GRAPH).write_bytes(to_onnx(screen, newest))
+    verify(CpuScreen(folder), newest.numpy(), screened := screen(newest).numpy())
+    replace(checks, screen_probabilities=screened).write(folder)
+
+
+@torch.no_grad()
+def load_screen(folder: Path) -> nn.Module | None:
+    """A folder's screen, to train further. Only its graph is stored, so this is None if that has another form."""
+    checks = Checks.read(folder)
+    graph = onnx.load_from_string((folder / engine.SCREEN_GRAPH).read_bytes()).graph
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    weights = [stored[name] for node in graph.node for name in node.input if name in stored]
+    screen = screens.screen(checks.windows.shape[2], checks.probabilities.shape[1])
+    if [tuple(tensor.dims) for tensor in weights] != [own.shape for own in screen.parameters()]:
+        return None
+    for own, tensor in zip(screen.parameters(), weights, strict=True):
+        own.copy_(torch.tensor(numpy_helper.to_array(tensor)))
+    return screen

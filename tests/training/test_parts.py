@@ -1,3 +1,6 @@
+import mmap
+import tempfile
+
 import numpy as np
 import pytest
 import torch
@@ -5,14 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
+from nidplug.errors import InputError
 from nidplug.features.stream import NAMES
 from nidplug.flows import FLOW
+from nidplug.model import BUILT_IN
+from nidplug.sources.reading import Reading
+from nidplug_engines.engine import Checks
+from nidplug_engines.export import load_screen
 from nidplug_engines.networks.glt import Glt, GltConfig
-from nidplug_training.data.captures import Capture, count_classes
+from nidplug_training.data import spool
+from nidplug_training.data.captures import Capture, count_classes, read_captures
 from nidplug_training.data.dataset import Dataset
 from nidplug_training.data.labels import class_of
 from nidplug_training.data.splits import TEST, TRAIN, VALIDATION, split
-from nidplug_training.fitting.epochs import Schedule, _Progress, run_epochs
+from nidplug_training.fitting.epochs import Schedule, _Progress, predict, run_epochs
 from nidplug_training.fitting.losses import power_smoothed
 from nidplug_training.fitting.splice import spliced
 from nidplug_training.judging.metrics import confusion, measure
@@ -144,3 +153,40 @@ def test_splicing_finds_the_contexts_among_any_features_in_any_order(names):
     keys = [name.partition("_")[0] if name.startswith(("pair", "target")) else "own" for name in names]
     together = (newest[:, :, None] == newest[:, None]).all(0)
     assert together.tolist() == [[first == second for second in keys] for first in keys]
+
+
+def test_a_capture_in_a_file_gives_what_one_in_memory_does(office_log, monkeypatch):
+    def parts():
+        [capture] = read_captures([office_log], Reading(details=True), keep_details=True)
+        dataset, benign = Dataset([capture], capture.classes, 500, 0), capture.select(capture.labels == 0)
+        windows = dataset.examples(TRAIN, dataset.fit_scaling()).windows
+        return capture, [
+            array.tobytes() for array in (windows, benign.records["ts"], benign.details["source"])
+        ]
+
+    in_memory = parts()[1]
+    monkeypatch.setattr(spool, "_MOST_IN_MEMORY", 1000)
+    capture, in_file = parts()
+    assert isinstance(capture.records.base, mmap.mmap)
+    assert in_file == in_memory
+
+    monkeypatch.setattr(tempfile, "tempdir", str(office_log / "no folder"))
+    with pytest.raises(InputError, match="Set TMPDIR"):
+        parts()
+
+
+def test_one_reading_gives_the_windows_of_several(office_log):
+    [capture] = read_captures([office_log], Reading(details=True))
+    dataset = Dataset([capture, capture], capture.classes, 500, 0)
+    wanted, scaling = (
+        [(dataset, TRAIN), (dataset, TEST), (dataset.sample(700, 0), TRAIN)],
+        dataset.fit_scaling(),
+    )
+    for together, (one, part) in zip(dataset.gather(wanted, scaling), wanted, strict=True):
+        np.testing.assert_equal(vars(together), vars(one.examples(part, scaling)))
+
+
+def test_a_stored_screen_is_read_back_for_training():
+    checks = Checks.read(BUILT_IN)
+    probabilities = predict(load_screen(BUILT_IN), checks.windows[:, -1])
+    np.testing.assert_allclose(probabilities, checks.screen_probabilities, atol=1e-5)

@@ -29,6 +29,7 @@ from nidplug_training.simulation.corpus import simulate
 log = logging.getLogger(__name__)
 
 REPORT = "report.html"
+_MOST_BACKGROUND = 200_000
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,11 @@ def _require_classes(captures: Sequence[Capture], adapting: bool) -> None:
         )
 
 
-def _benign_flows(capture: Capture, part: int) -> Capture:
-    return capture.select((capture.codes((BENIGN,)) == 0) & (split(capture) == part))
+def _benign_flows(capture: Capture, part: int, latest: int | None = None) -> Capture:
+    wanted = (capture.codes((BENIGN,)) == 0) & (split(capture) == part)
+    if latest:
+        wanted[np.flatnonzero(wanted)[:-latest]] = False
+    return capture.select(wanted)
 
 
 def backgrounds_of(captures: Sequence[Capture]) -> list[Records]:
@@ -78,8 +82,8 @@ def backgrounds_of(captures: Sequence[Capture]) -> list[Records]:
 
     They come from the training part only, so that no held-out flow reaches a training window.
     """
-    rows = (_benign_flows(capture, TRAIN).records for capture in captures)
-    return [records[-200_000:].copy() for records in rows if len(records) >= 50]
+    latest = (_benign_flows(capture, TRAIN, _MOST_BACKGROUND).records for capture in captures)
+    return [records for records in latest if len(records) >= 50]
 
 
 def _held_out_benign(captures: Sequence[Capture]) -> Iterator[Iterator[Flows]]:

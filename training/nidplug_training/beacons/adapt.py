@@ -48,7 +48,7 @@ def _examples_of(review: Review, policy: Policy) -> Examples:
     capture, start = review.capture, 0
     truths = np.select(
         [review.withheld, review.corrected, capture.labels == UNLABELLED],
-        [UNSURE, CORRECTED, UNSAID],
+        list(map(np.int8, (UNSURE, CORRECTED, UNSAID))),
         truth_of(capture.labels, capture.classes),
     )
 

@@ -44,7 +44,7 @@ def truth_of(labels: NDArray[np.integer], classes: Sequence[str]) -> NDArray[np.
     """From indices into `classes`, or UNLABELLED."""
     meanings = {BENIGN.casefold(): ORDINARY, CONTROL.casefold(): IMPLANT}
     found: NDArray[np.integer] = np.array(
-        [*(meanings.get(name.casefold(), UNSURE) for name in classes), UNSURE]
+        [*(meanings.get(name.casefold(), UNSURE) for name in classes), UNSURE], np.int8
     )[labels]
     return found
 

@@ -19,24 +19,37 @@ from nidplug.sources.logs.columns import LABELS
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Reading
 from nidplug_training.data.labels import class_of
+from nidplug_training.data.spool import Spool, steps
 
 UNLABELLED = -1
 MOST_CLASSES = 64
+_STEP = 1 << 16
 
 
 @dataclass(frozen=True)
 class Capture:
     name: str
     records: Records
+    """Like the details, perhaps in a file: read them by `steps`."""
     labels: NDArray[np.int16]
     """Indices into `classes`, or UNLABELLED: such flows give context and no loss."""
     classes: tuple[str, ...]
     simulated: bool = False
     details: Records | None = None
 
-    def select(self, rows: NDArray[np.bool_]) -> Self:
-        details = None if self.details is None else self.details[rows]
-        return replace(self, records=self.records[rows], labels=self.labels[rows], details=details)
+    def steps(self, size: int = _STEP, start: int = 0, stop: int | None = None) -> Iterator[slice]:
+        return steps(
+            range(start, len(self.records) if stop is None else stop, size), self.records, self.details
+        )
+
+    def select(self, wanted: NDArray[np.bool_]) -> Self:
+        records, details = Spool(FLOW), Spool(DETAIL)
+        for rows in self.steps():
+            records.add(self.records[rows].compress(wanted[rows]))
+            if self.details is not None:
+                details.add(self.details[rows].compress(wanted[rows]))
+        kept = None if self.details is None else details.finish()
+        return replace(self, records=records.finish(), labels=self.labels[wanted], details=kept)
 
     def codes(self, classes: tuple[str, ...]) -> NDArray[np.int16]:
         """The labels as indices into other classes, whatever their case."""
@@ -44,14 +57,11 @@ class Capture:
         codes = [place.get(name.casefold(), UNLABELLED) for name in self.classes]
         return np.array([*codes, UNLABELLED], np.int16)[self.labels]
 
-    def flows(self, step: int = 1 << 16) -> Iterator[Flows]:
+    def flows(self, step: int = _STEP) -> Iterator[Flows]:
         """With row numbers for uids."""
-        for start in range(0, len(self.records), step):
-            records = self.records[start : start + step]
-            uids = from_numpy(np.arange(start, start + len(records))).cast(pa.string())
-            yield Flows(
-                records, uids, None, None if self.details is None else self.details[start : start + step]
-            )
+        for rows in self.steps(step):
+            uids = from_numpy(np.arange(rows.start, rows.stop)).cast(pa.string())
+            yield Flows(self.records[rows], uids, None, None if self.details is None else self.details[rows])
 
 
 def count_classes(captures: Iterable[Capture]) -> dict[str, int]:
@@ -59,9 +69,8 @@ def count_classes(captures: Iterable[Capture]) -> dict[str, int]:
     counts: Counter[str] = Counter()
     spelt: dict[str, str] = {}
     for capture in captures:
-        found = np.bincount(capture.labels + 1, minlength=len(capture.classes) + 1)[1:]
-        for name, count in zip(capture.classes, found.tolist(), strict=True):
-            counts[spelt.setdefault(name.casefold(), name)] += count
+        for code, name in enumerate(capture.classes):
+            counts[spelt.setdefault(name.casefold(), name)] += int(np.count_nonzero(capture.labels == code))
     return {name: counts[name] for name in sorted(+counts, key=lambda name: (name != BENIGN, name))}
 
 
@@ -99,19 +108,20 @@ def label_codes(flows: Flows, classes: dict[str, int], name: str) -> NDArray[np.
 
 def _read(path: Path, reading: Reading, all_benign: bool, keep_details: bool) -> Capture:
     classes, labels = {BENIGN: 0}, [np.empty(0, np.int16)]
-    records, details = bytearray(), bytearray()  # they grow in place, where joining needs twice the room
+    records, details = Spool(FLOW), Spool(DETAIL)
     for flows in prefetched(read_logs(find_logs([path]), reading)):
         assert flows.details is not None
-        records += flows.records.view(np.uint8).data
-        details += flows.details.tobytes() if keep_details else b""
+        records.add(flows.records)
+        if keep_details:
+            details.add(flows.details)
         labels.append(label_codes(flows, classes, str(path)))
     codes = np.concatenate(labels)
     return Capture(
         path.absolute().name,
-        np.frombuffer(records, FLOW),
+        records.finish(),
         np.maximum(codes, 0) if all_benign else codes,
         tuple(classes),
-        details=np.frombuffer(details, DETAIL) if keep_details else None,
+        details=details.finish() if keep_details else None,
     )
 
 

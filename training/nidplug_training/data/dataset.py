@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,6 +24,11 @@ class Examples:
     windows: NDArray[np.float16]
     classes: NDArray[np.int16]
     simulated: NDArray[np.bool_]
+
+    @classmethod
+    def empty(cls, count: int, features: int) -> Self:
+        windows = np.empty((count, LENGTH, features), np.float16)
+        return cls(windows, np.full(count, UNLABELLED, np.int16), np.empty(count, np.bool_))
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -56,12 +61,8 @@ class Dataset:
     ) -> None:
         self.captures, self.classes, self.feature_set, self.names = captures, classes, feature_set, names
         self.parts = [split(capture, number) for number, capture in enumerate(captures)]
-        self._codes = [capture.codes(classes) for capture in captures]
         # Real and simulated flows of a class are groups apart, so neither crowds the other out.
-        groups = [
-            codes * 2 + (1 if capture.simulated else 0)
-            for codes, capture in zip(self._codes, captures, strict=True)
-        ]
+        groups = [capture.codes(classes) * 2 + (1 if capture.simulated else 0) for capture in captures]
         group, part = np.concatenate(groups), np.concatenate(self.parts)
         picked, rng = np.zeros(len(group), np.bool_), np.random.default_rng(seed)
         for which, limit in ((TRAIN, most), (VALIDATION, most // 6), (TEST, most // 6)):
@@ -70,7 +71,7 @@ class Dataset:
                 picked[
                     rng.choice(np.flatnonzero((part == which) & (group == code)), quota, replace=False)
                 ] = True
-        self._picked = np.split(picked, np.cumsum([len(codes) for codes in self._codes])[:-1])
+        self._picked = np.split(picked, np.cumsum([len(parts) for parts in self.parts])[:-1])
 
     def with_features(self, feature_set: str, names: tuple[str, ...]) -> Self:
         other = copy.copy(self)
@@ -89,51 +90,59 @@ class Dataset:
                 other._picked[number] = rng.random(size) * size < quota
         return other
 
-    def _features(self, which: int) -> Iterator[tuple[int, slice, Features, NDArray[np.bool_], bool]]:
-        """Each step's capture, rows, features and picked flows, and whether it starts a stretch of the part."""
-        for number, (capture, parts) in enumerate(zip(self.captures, self.parts, strict=True)):
-            if not self._picked[number][parts == which].any():
-                continue
-            stream, edges = (
-                InputStream(self.feature_set, self.names),
-                [0, *(np.flatnonzero(np.diff(parts)) + 1), len(parts)],
-            )
-            for begin, end in itertools.pairwise(edges):
-                for start in range(begin, end, _STEP):
-                    rows = slice(start, min(start + _STEP, end))
-                    features = stream.extract(
-                        capture.records[rows], None if capture.details is None else capture.details[rows]
-                    )
-                    if parts[begin] == which:
-                        yield number, rows, features, self._picked[number][rows], start == begin
+    def _count(self, number: int, which: int) -> int:
+        return int(np.count_nonzero(self._picked[number] & (self.parts[number] == which)))
+
+    def _features(self, number: int, wanted: Collection[int]) -> Iterator[tuple[slice, Features, bool]]:
+        """The steps of a capture's wanted parts: rows, features, and whether they start a stretch of their part.
+
+        Every flow before them is read too, so the context is that of a sensor.
+        """
+        capture, parts = self.captures[number], self.parts[number]
+        stream = InputStream(self.feature_set, self.names)
+        for begin, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(parts)) + 1), len(parts)]):
+            for rows in capture.steps(_STEP, begin, end):
+                details = None if capture.details is None else capture.details[rows]
+                features = stream.extract(capture.records[rows], details)
+                if parts[begin] in wanted:
+                    yield rows, features, rows.start == begin
 
     def fit_scaling(self) -> Scaling:
         least, greatest = np.full(len(self.names), np.inf, np.float32), np.zeros(len(self.names), np.float32)
-        for _, _, features, _, _ in self._features(TRAIN):
-            least, greatest = (
-                np.minimum(least, features.inputs.min(1)),
-                np.maximum(greatest, features.inputs.max(1)),
-            )
+        for number in (number for number in range(len(self.captures)) if self._count(number, TRAIN)):
+            for _, features, _ in self._features(number, (TRAIN,)):
+                least = np.minimum(least, features.inputs.min(1))
+                greatest = np.maximum(greatest, features.inputs.max(1))
         return Scaling.spanning(least, greatest)
 
     def examples(self, which: int, scaling: Scaling) -> Examples:
-        """One part's picked flows. Windows start afresh with each stretch, so none holds a flow of another part."""
-        count = sum(
-            int(picked[parts == which].sum()) for picked, parts in zip(self._picked, self.parts, strict=True)
+        return self.gather([(self, which)], scaling)[0]
+
+    def gather(self, wanted: Sequence[tuple[Self, int]], scaling: Scaling) -> list[Examples]:
+        """The picked flows of some parts of this dataset or of its samples, from one reading of each capture.
+
+        Windows start afresh with each stretch, so none holds a flow of another part.
+        """
+        numbers = range(len(self.captures))
+        counts = np.array(
+            [[dataset._count(number, which) for number in numbers] for dataset, which in wanted]
         )
-        found = Examples(
-            np.empty((count, LENGTH, len(self.names)), np.float16),
-            np.full(count, UNLABELLED, np.int16),
-            np.empty(count, np.bool_),
-        )
-        at, windows = 0, Windows(len(self.names))
-        for number, rows, features, picked, starts in self._features(which):
-            if starts:
-                windows.clear()
-            to = slice(at, at := at + int(picked.sum()))
-            found.windows[to] = windows.advance(features, scaling.apply(features.inputs), picked)
-            found.classes[to], found.simulated[to] = (
-                self._codes[number][rows][picked],
-                self.captures[number].simulated,
-            )
+        found = [Examples.empty(count, len(self.names)) for count in counts.sum(1).tolist()]
+        filled, windows = [0] * len(wanted), Windows(len(self.names))
+        for number in np.flatnonzero(counts.any(0)).tolist():
+            capture, parts = self.captures[number], self.parts[number]
+            codes = capture.codes(self.classes)
+            needed = {which for (_, which), count in zip(wanted, counts[:, number], strict=True) if count}
+            for rows, features, starts in self._features(number, needed):
+                if starts:
+                    windows.clear()
+                picks = np.array(
+                    [one._picked[number][rows] & (parts[rows] == which) for one, which in wanted]
+                )
+                by_any = np.logical_or.reduce(picks)
+                made = windows.advance(features, scaling.apply(features.inputs), by_any)
+                for place, (examples, picked) in enumerate(zip(found, picks, strict=True)):
+                    to = slice(filled[place], filled[place] + int(picked.sum()))
+                    examples.windows[to], examples.classes[to] = made[picked[by_any]], codes[rows][picked]
+                    examples.simulated[to], filled[place] = capture.simulated, to.stop
         return found

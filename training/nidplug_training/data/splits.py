@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug_training.data.captures import UNLABELLED, Capture
+from nidplug_training.data.captures import Capture
 
 TRAIN, VALIDATION, TEST = range(3)
 _STRETCHES = 20
@@ -19,12 +19,11 @@ def split(capture: Capture, number: int = 0) -> NDArray[np.int8]:
     count = len(capture.labels)
     if capture.simulated:
         return np.full(count, {8: VALIDATION, 9: TEST}.get(number % 10, TRAIN), np.int8)
-    stretch = (np.arange(count) * _STRETCHES // max(count, 1)).astype(np.int8)
+    edges = -(-np.arange(_STRETCHES + 1) * count // _STRETCHES)
+    stretches = np.split(capture.labels, edges[1:-1])
     part = np.full(_STRETCHES, TRAIN, np.int8)
-    codes = np.unique(capture.labels[capture.labels != UNLABELLED])
-    spreads = sorted(
-        (np.bincount(stretch[capture.labels == code], minlength=_STRETCHES) for code in codes), key=sum
-    )
+    counts = np.array([np.bincount(labels + 1, minlength=len(capture.classes) + 1) for labels in stretches])
+    spreads = sorted(counts.T[1:], key=sum)  # less the unlabelled
     for spread in reversed(spreads):  # the rarest class last, so that it has the last word
         used = np.flatnonzero(spread)
         if len(used) >= 3:
@@ -34,4 +33,4 @@ def split(capture: Capture, number: int = 0) -> NDArray[np.int8]:
         for at in np.flatnonzero((spread > 0) & (part != TRAIN)):
             if spread[part == TRAIN].sum() * 2 < spread.sum():
                 part[at] = TRAIN
-    return part[stretch]
+    return np.repeat(part, np.diff(edges))

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from nidplug_engines.choose import open_engine
 from nidplug_engines.engine import TREES_GRAPH, VOTE, Floats
 from nidplug_engines.export import export
 from nidplug_engines.networks.catalog import NETWORKS
 from nidplug_engines.networks.network import Network
 from nidplug_engines.vote import vote
-from nidplug_training.fitting.epochs import BATCH, Pair, Schedule, predict, run_epochs
+from nidplug_training.fitting.epochs import BATCH, Pair, Schedule, device, predict, run_epochs
 from nidplug_training.fitting.losses import class_weights, loss_named
 from nidplug_training.fitting.trees import Trees
 from nidplug_training.settings import ENSEMBLE, GLT, PLAIN, Settings
 
 log = logging.getLogger(__name__)
 
+_CONVERTED_AT_ONCE = 8192
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
@@ -42,6 +45,18 @@ class Classifier:
         if self.trees:
             (folder / TREES_GRAPH).write_bytes(self.trees.graph)
             np.savez_compressed(folder / VOTE, share=self.share, probabilities=self.trees.predict(checks))
+
+    def quickest(self, folder: Path) -> Callable[[NDArray[Any]], Floats]:
+        """`predict`, or on a CPU the graph that was exported to this folder, which takes half the time."""
+        if device().type != "cpu":
+            return self.predict
+        engine = open_engine("cpu", folder)
+
+        def run(windows: NDArray[Any]) -> Floats:
+            parts = np.array_split(windows, len(windows) // _CONVERTED_AT_ONCE + 1)
+            return np.concatenate([engine.run(part.astype(np.float32)) for part in parts])
+
+        return run
 
 
 def new_network(settings: Settings, windows: NDArray[Any], classes: int) -> Network:

@@ -18,6 +18,8 @@ _DISAGREEMENT = 4e-4  # at each end of the band
 _NARROWEST = (0.1, 0.95)  # validation flows are too like the training flows to ask for as much
 _MOST_SPLICED, _SPLICED_AT_ONCE = 600_000, 10_000
 SCREEN_EPOCHS = 60
+_SPLICED_SHARE, _RATE = 2, 6e-3
+_TUNING_SPLICED_SHARE, _TUNING_RATE, _TUNING_EPOCHS = 0.5, 2e-3, 5
 Splice = Callable[[Halves, int, np.random.Generator], Halves]
 """Makes so many new windows from the given ones."""
 Teacher = Callable[[NDArray[Any]], Floats]
@@ -31,11 +33,13 @@ def distil(
     seed: int,
     most_epochs: int = SCREEN_EPOCHS,
     splice: Splice | None = None,
+    start: nn.Module | None = None,
 ) -> nn.Module:
     """A screen trained on the teacher's verdicts, so it needs no labels.
 
     A sensor meets traffic unlike any in training, where two networks that agree on the training windows part ways.
-    The windows that `splice` makes show the screen what the model says there.
+    The windows that `splice` makes show the screen what the model says there. An earlier screen to `start` from
+    knows most of that, and needs far fewer of them.
     """
     rng = np.random.default_rng(seed)
 
@@ -46,13 +50,16 @@ def distil(
     for part in train:
         pairs.append(with_targets(part.windows))
         if splice:
-            count = min(2 * len(part), _MOST_SPLICED)
+            count = min(int(len(part) * (_TUNING_SPLICED_SHARE if start else _SPLICED_SHARE)), _MOST_SPLICED)
             sizes = (min(_SPLICED_AT_ONCE, count - at) for at in range(0, count, _SPLICED_AT_ONCE))
             pairs += (with_targets(splice(part.windows, size, rng)) for size in sizes)
     rows, targets = map(np.concatenate, zip(*pairs, strict=True))
     pairs.clear()
-    student = screen(rows.shape[1], targets.shape[1])
-    schedule = Schedule(int(np.clip(100_000 * BATCH // len(rows), 5, most_epochs)), 6e-3, seed)
+    student = start or screen(rows.shape[1], targets.shape[1])
+    epochs = int(np.clip(100_000 * BATCH // len(rows), 5, most_epochs))
+    schedule = (
+        Schedule(min(epochs, _TUNING_EPOCHS), _TUNING_RATE, seed) if start else Schedule(epochs, _RATE, seed)
+    )
     held_out = with_targets(validation.windows)
     run_epochs(student, nn.CrossEntropyLoss(), (rows, targets), held_out, schedule, "screen")
     return student

@@ -17,6 +17,7 @@ from nidplug.features.stream import FEATURE_SET
 from nidplug.flows import DETAIL, FROM_PACKAGE
 from nidplug.model import Model
 from nidplug_engines.engine import WEIGHTS, Floats
+from nidplug_engines.export import export_screen, load_screen
 from nidplug_engines.networks.catalog import load_network
 from nidplug_engines.networks.network import Network
 from nidplug_training.data import memory
@@ -41,6 +42,7 @@ _LEAST_SIMULATED_THRESHOLD = 0.9
 _LEAST_SHARE = 0.02  # of an epoch, for each class of the site's own
 _SPLICED_SCREEN_EPOCHS = 20  # splicing triples the windows
 _LEAST_FOR_BAND = 2000
+_REHEARSED_EPOCHS = 2
 CHECK_COUNT = 48
 
 
@@ -101,6 +103,13 @@ def typical_of(examples: Examples) -> tuple[float, ...]:
     return tuple(round(value, 3) for value in typical.tolist())
 
 
+def _epochs(settings: Settings, examples: Examples, is_tuning: bool) -> int:
+    if is_tuning and examples.simulated.any():
+        # Most windows are of scenes, like those that the model knows. More passes only learn these by heart.
+        return _REHEARSED_EPOCHS
+    return epochs_for(settings.budget // (2 if is_tuning else 1), len(examples))
+
+
 def _provenance(
     captures: Sequence[Capture], settings: Settings, base: Model | None, epochs: int
 ) -> dict[str, Any]:
@@ -118,12 +127,18 @@ def train_on_captures(
     """Train a classifier and its screen, and write their files to `work`/model. `base` sets the features."""
     torch.manual_seed(settings.seed)
     classes = merge_classes(base.classes if base else (), count_classes(captures))
-    sources = (int(c.details["source"].min()) for c in captures if c.details is not None and len(c.details))
+    sources = (
+        int(c.details["source"][rows].min()) for c in captures if c.details is not None for rows in c.steps()
+    )
     feature_set = base.feature_set if base else settings.feature_set
     names = base.features if base else learnable(feature_set, min(sources, default=FROM_PACKAGE))
     dataset = Dataset(captures, classes, settings.most_examples, settings.seed, feature_set, names)
     scaling = base.scaling if base else dataset.fit_scaling()
-    examples, validation, test = (dataset.examples(part, scaling) for part in (TRAIN, VALIDATION, TEST))
+    traffic = dataset.sample(settings.most_examples // 2, settings.seed)
+    examples, validation, test, unbalanced_train, unbalanced = dataset.gather(
+        [(dataset, TRAIN), (dataset, VALIDATION), (dataset, TEST), (traffic, TRAIN), (traffic, VALIDATION)],
+        scaling,
+    )
     if not len(validation) or not len(test):
         raise InputError(
             "the labelled flows are too few, or too close together, to hold any out. Label more of them"
@@ -140,7 +155,7 @@ def train_on_captures(
     if settings.keeps_memory:
         memory.remember(examples, folder, settings.seed)
     examples = _oversample_real(examples)
-    epochs = settings.epochs or epochs_for(settings.budget // (2 if base else 1), len(examples))
+    epochs = settings.epochs or _epochs(settings, examples, base is not None)
     pair = examples.windows, examples.classes
     checkpoint = checkpoint_in(work, pair, settings, classes, base and base.name)
     schedule = Schedule(epochs, settings.peak_rate / (2 if base else 1), settings.seed, checkpoint)
@@ -152,23 +167,24 @@ def train_on_captures(
     classifier = train_classifier(network, pair, (validation.windows, validation.classes), settings, schedule)
 
     log.info("distilling the screen and compiling")
-    threshold = choose_threshold(classifier.predict(validation.windows), validation)
+    classifier.export(None, _check_windows(dataset, scaling), folder)
+    teacher = classifier.quickest(folder)
+    threshold = choose_threshold(teacher(validation.windows), validation)
     torch.manual_seed(settings.seed)
-    traffic = dataset.sample(settings.most_examples // 2, settings.seed)
-    unbalanced = traffic.examples(VALIDATION, scaling)
     held_out = unbalanced + validation
     splices = feature_set == FEATURE_SET  # only nidplug's own features fall into contexts
     screen = distil(
-        classifier.predict,
-        (examples, traffic.examples(TRAIN, scaling)),
+        teacher,
+        (examples, unbalanced_train),
         held_out,
         settings.seed,
         most_epochs=_SPLICED_SCREEN_EPOCHS if splices else SCREEN_EPOCHS,
         splice=partial(spliced, names=names) if splices else None,
+        start=load_screen(base.folder) if base and base.classes == classes else None,
     )
     for_band = unbalanced if len(unbalanced) >= _LEAST_FOR_BAND else held_out
-    band, screening = choose_band(classifier.predict, screen, for_band, threshold)
-    classifier.export(screen, _check_windows(dataset, scaling), folder)
+    band, screening = choose_band(teacher, screen, for_band, threshold)
+    export_screen(screen, folder)
     # Other networks spend their time in LSTMs, which stay in FP32.
     plain_glt = settings.architecture == GLT and not settings.has_trees
     int8 = try_int8(network, examples, validation, threshold, folder) if plain_glt else {"used": False}

@@ -18,6 +18,9 @@ from nidplug_training.fitting.from_captures import Trained
 from nidplug_training.judging.metrics import confusion, measure
 
 _MOST_TREE_ROWS = 60_000
+_TUNING_SHARE = (
+    1 / 3
+)  # of those rows, beside a fine-tuned model: all would take half as long as its own training
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,9 @@ def outcome_of(model: Model, trained: Trained) -> Outcome:
     return Outcome(classes, probabilities, decide(probabilities, model.threshold).classes, trained.test)
 
 
-def fit_tree(train: Examples, seed: int) -> Any:
+def fit_tree(train: Examples, seed: int, share: float = 1) -> Any:
     """Gradient-boosted trees on the newest flow's features, context included."""
-    rows = np.random.default_rng(seed).permutation(len(train))[:_MOST_TREE_ROWS]
+    rows = np.random.default_rng(seed).permutation(len(train))[: int(_MOST_TREE_ROWS * share)]
     tree = HistGradientBoostingClassifier(
         max_iter=80, l2_regularization=1, early_stopping=False, random_state=seed
     )
@@ -66,5 +69,6 @@ def tree_probabilities(tree: Any, rows: NDArray[Any], classes: int) -> Floats:
 
 def tree_outcome(trained: Trained, seed: int) -> Outcome:
     classes, test = trained.model.classes, trained.test
-    probabilities = tree_probabilities(fit_tree(trained.train, seed), test.windows[:, -1], len(classes))
+    tree = fit_tree(trained.train, seed, _TUNING_SHARE if trained.model.training["from"] else 1)
+    probabilities = tree_probabilities(tree, test.windows[:, -1], len(classes))
     return Outcome(classes, probabilities, decide(probabilities, trained.model.threshold).classes, test)

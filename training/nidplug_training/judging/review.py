@@ -16,6 +16,7 @@ from nidplug_training.data.captures import UNLABELLED, Capture
 from nidplug_training.judging.replay import Source, replay
 
 FEW_FLOWS = 10
+_STEP = 1 << 19  # flows. Each step sorts the loud findings again
 _LOUD = [number_of(label) for label in (SCAN, FLOOD, BRUTE_FORCE)]
 
 
@@ -54,17 +55,21 @@ def score(logs: SiteLogs, scorer: Scorer, policy: Policy, marked: Collection[Cov
     records, result = logs.capture.records, replay(scorer, policy, logs.source())
     coverages = [Coverage(alert.to_json()) for alert in result.alerts] + list(marked)
     for coverage in coverages:
-        coverage.note_findings(result.found)
+        if coverage.needs_findings:
+            coverage.note_findings(result.found)
     parts, start = [[np.zeros(0, np.intp)] for _ in coverages], 0
     for flows in with_names(logs.source(), coverages) if coverages else ():
         for own, coverage in zip(parts, coverages, strict=True):
-            own.append(start + coverage.rows(flows))
+            if len(found := coverage.rows(flows)):
+                own.append(start + found)
         start += len(flows)
     rows = [own[own < len(records)] for own in map(np.concatenate, parts)]  # a log may have grown since
     flagged = np.zeros(len(records), np.bool_)
     flagged[: len(result.flagged)] = result.flagged[: len(records)]
     loud = result.found["flow"][np.isin(result.found["class"], _LOUD) & ~result.found["is_cleared"]]
-    suspect = shares(records, loud, "src", "dst", "src_port", "dst_port", "proto")
+    suspect = np.zeros(len(records), np.bool_)
+    for step in logs.capture.steps(_STEP):
+        suspect[step] = shares(records[step], loud, "src", "dst", "src_port", "dst_port", "proto")
     of_marked = dict(zip(marked, rows[len(result.alerts) :], strict=True))
     return Scored(list(map(Raised, result.alerts, rows)), flagged, suspect, of_marked)
 
