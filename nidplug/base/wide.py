@@ -1,4 +1,4 @@
-"""For kernels: many bytes in one instruction, on any little-endian processor. The caller sees that all lie in their arrays."""
+"""For kernels: many bytes in one instruction, on any little-endian processor. The caller checks the bounds."""
 
 from typing import Any
 
@@ -25,7 +25,9 @@ def equal_bits(_: Any, data: Any, at: Any, byte: Any) -> Any:
     """A bit for each of COMPARED bytes that is this one. The first is the lowest."""
 
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        found = builder.load(_vector_at(context, builder, data, *arguments[:2], COMPARED), align=1)
+        found = builder.load(
+            _vector_at(context, builder, data, arguments[0], arguments[1], COMPARED), align=1
+        )
         wanted = builder.insert_element(found, arguments[2], cgutils.int32_t(0))
         firsts = ir.Constant(ir.VectorType(cgutils.int32_t, COMPARED), None)
         equal = builder.icmp_unsigned("==", found, builder.shuffle_vector(wanted, wanted, firsts))
@@ -39,7 +41,7 @@ def word_at(_: Any, data: Any, at: Any) -> Any:
     """Eight bytes as one number. The first is the lowest."""
 
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        found = builder.load(_vector_at(context, builder, data, *arguments, 8), align=1)
+        found = builder.load(_vector_at(context, builder, data, arguments[0], arguments[1], 8), align=1)
         return builder.bitcast(found, ir.IntType(64))
 
     return numba.int64(data, numba.int64), generate
@@ -61,8 +63,8 @@ def move(_: Any, data: Any, at: Any, out: Any, to: Any) -> Any:
     """Copies MOVED bytes."""
 
     def generate(context: Any, builder: Any, __: Any, arguments: Any) -> None:
-        found = builder.load(_vector_at(context, builder, data, *arguments[:2], MOVED), align=1)
-        builder.store(found, _vector_at(context, builder, out, *arguments[2:], MOVED), align=1)
+        found = builder.load(_vector_at(context, builder, data, arguments[0], arguments[1], MOVED), align=1)
+        builder.store(found, _vector_at(context, builder, out, arguments[2], arguments[3], MOVED), align=1)
 
     return numba.void(data, numba.int64, out, numba.int64), generate
 

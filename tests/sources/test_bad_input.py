@@ -64,7 +64,7 @@ def test_parquet_that_would_expand_hugely_is_refused(tmp_path, monkeypatch, like
     monkeypatch.setattr(parquet, "MOST_HELD_BYTES", 16 << 20)
     for path in write_bombs(tmp_path, like).values():
         with pytest.raises(InputError, match="too much memory"):
-            list(read_log(path, Notes(events=True), beside=like is LOOKUP))
+            next(read_log(path, Notes(events=True), beside=like is LOOKUP))
 
 
 def test_a_huge_page_is_refused_by_its_own_header(tmp_path, monkeypatch):
@@ -86,7 +86,7 @@ def test_a_huge_page_is_refused_by_its_own_header(tmp_path, monkeypatch):
 )
 def test_parquet_is_read_however_it_was_written(tmp_path, monkeypatch, options):
     monkeypatch.setattr(parquet, "_PIECE_BYTES", 20_000)
-    rows = [row(number, service="ssl,http") for number in range(200)]
+    rows = [row(number, service="ssl,http", history="D" * (2 * number + 1)) for number in range(200)]
     table = pa.Table.from_pylist([item | {"service": ["ssl", "http"]} for item in rows])
     pq.write_table(table, tmp_path / "a.parquet", **options)
     assert_same(read(tmp_path / "a.parquet")[0], flows_of(rows, tmp_path))

@@ -11,14 +11,21 @@ from tests.support.logs import csv, json_lines, row, tsv
 _EVE = {
     "timestamp": "2026-01-01T00:00:09.000000+0000",
     "event_type": "flow",
-    "src_ip": "192.0.2.1", "src_port": 40000, "dest_ip": "198.51.100.1", "dest_port": 443, "proto": "TCP",
+    "src_ip": "192.0.2.1",
+    "src_port": 40000,
+    "dest_ip": "198.51.100.1",
+    "dest_port": 443,
+    "proto": "TCP",
     "flow": {
-        "pkts_toserver": 1, "pkts_toclient": 0, "bytes_toserver": 74, "bytes_toclient": 0,
+        "pkts_toserver": 1,
+        "pkts_toclient": 0,
+        "bytes_toserver": 74,
+        "bytes_toclient": 0,
         **dict.fromkeys(("start", "end"), "2026-01-01T00:00:00.000000+0000"),
     },
     "tcp": {"tcp_flags_ts": "02", "tcp_flags_tc": "00"},
 }
-_MARKED = {"src": "192.0.2.1", "port": 44443}
+_MARKED = {"src": "192.0.2.1", "port": 44442}  # even, so that no odd row has it in its uid
 
 
 def _swap(old, new):
@@ -32,18 +39,18 @@ _OF_ALL = {
     "not UTF-8": _swap(b"192.0.2.1", b"192.0.2.\xff"),
 }
 _OF_TABLES = _OF_ALL | {
-    "number": _swap(b"44443", b"https"),
-    "range": _swap(b"44443", b"99999"),
+    "number": _swap(b"44442", b"https"),
+    "range": _swap(b"44442", b"99999"),
     "time": lambda line: b"at " + line,
     "hash": lambda line: b"#VALUE!" + line,
 }
 FAULTS = {
     "TSV": _OF_TABLES | {"long": lambda line: line + b"\tmore"},
-    "CSV": _OF_TABLES | {"quote": _swap(b"44443", b'"44443')},
+    "CSV": _OF_TABLES | {"quote": _swap(b"44442", b'"44442')},
     "JSON": _OF_ALL
     | {
-        "number": _swap(b"44443", b'"https"'),
-        "syntax": _swap(b"44443", b""),
+        "number": _swap(b"44442", b'"https"'),
+        "syntax": _swap(b"44442", b""),
         "lacking": _swap(b"orig_pkts", b"other"),
         "doubled": lambda line: line + line,
     },

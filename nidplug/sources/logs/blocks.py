@@ -68,7 +68,7 @@ class Block:
     def hold_only(self, marks: bytes = b"") -> NDArray[np.bool_]:
         """Which lines have nothing but these bytes and white space."""
         data = self.data.translate(None, marks + b" \t\r\v\f")
-        return np.diff(type(self)(data, 0, self.lines).starts) == 1
+        return np.asarray(np.diff(type(self)(data, 0, self.lines).starts) == 1)
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         """These lines, numbered from 0."""

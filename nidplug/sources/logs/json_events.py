@@ -1,12 +1,14 @@
 """The records of Zeek's side logs in JSON, alone or in a stream that mixes logs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nidplug.flows import Flows
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.json_lines import read_columns, split_lines
+from nidplug.sources.logs.json_text import lines_of
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.side_logs import SIDE_LOGS, UNLIKE, SideLog
 from nidplug.sources.reading import Reading
@@ -16,6 +18,13 @@ _TAG = r'"(_path|@stream)"\s*:\s*"'
 
 def _any_key(keys: Sequence[str]) -> str:
     return rf'[{{,]\s*"({"|".join(keys)})"\s*:'
+
+
+def _tagged(logs: Iterable[str]) -> str:
+    return f'{_TAG}(json_streaming_)?({"|".join(logs)})"'
+
+
+_OF_ANY = f"{_tagged(SIDE_LOGS)}|{_any_key([mark for log in SIDE_LOGS.values() for mark in log.marks])}"
 
 
 class PickedParser(Parser):
@@ -54,12 +63,14 @@ class JsonEvents:
     def take(self, block: Block) -> tuple[list[Flows], Block]:
         """Their events, and the block with those lines left blank."""
         events: list[Flows] = []
+        # One search spares a conn log with bad lines one for each side log.
+        if not self._owner.event_rows and not pc.match_substring_regex(lines_of(block), _OF_ANY).true_count:
+            return events, block
         # A log of one kind is then searched only once.
         for parser in sorted(self._parsers, key=lambda parser: not parser.last_line):
             assert parser.log is not None
-            tagged = f'{_TAG}(json_streaming_)?{parser.log.name}"'
             picked, numbers, block = split_lines(
-                block, tagged, _any_key(parser.log.marks), f"{_TAG}|{_any_key(UNLIKE)}"
+                block, _tagged([parser.log.name]), _any_key(parser.log.marks), f"{_TAG}|{_any_key(UNLIKE)}"
             )
             events += parser.feed_for(self._owner, picked, numbers)
             if len(block.data) == block.lines:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -15,17 +15,24 @@ from nidplug.base.jit import lean
 from nidplug.base.wide import word_at
 from nidplug.errors import InputError
 from nidplug.sources.logs.blocks import MAX_LINE_BYTES
-from nidplug.sources.logs.parquet_headers import Page, footer_bytes, pages_of, schema_of
+from nidplug.sources.logs.parquet_headers import (
+    Chunk,
+    Page,
+    footer_bytes,
+    pages_of,
+    row_groups_of,
+    schema_of,
+)
 
 ROWS = 1 << 15
 MOST_COLUMNS, MOST_DEPTH, MOST_NAME_BYTES, MOST_FOOTER_BYTES = 2000, 20, 256, 16 << 20
 MOST_HELD_BYTES = 256 << 20
 """Of the pages that must be expanded at one time."""
 MOST_GROWTH = 1000
-"""Times the file's size, once it is over MOST_HELD_BYTES. A real log grows by 5 to 30."""
+"""Times the file's size, once it is over MOST_HELD_BYTES."""
 _PIECE_BYTES, _MOST_STEP_BYTES = 16 << 20, 64 << 20
+_LONG_TEXT = 256  # a column with any is measured before a row is read
 _VALUE_BYTES = 12  # a number, or an offset, with its levels
-_CODECS = {"LZ4": "lz4_raw"}
 _SMALLER = "Write it again with smaller row groups, or as CSV"
 
 
@@ -52,6 +59,11 @@ def _expanded(array: pa.Array) -> int:
     if pa.types.is_primitive(array.type.value_type):
         return 8 * len(array)
     return 4 * len(array) + int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+
+
+def _batch_bytes(batch: pa.RecordBatch) -> int:
+    batch.validate(full=True)
+    return sum(map(_expanded, batch.columns))
 
 
 @dataclass
@@ -84,6 +96,7 @@ class Parquet:
                 )
         file = pyarrow.parquet.ParquetFile(stream, thrift_container_size_limit=100_000)
         self._metadata, self.schema = file.metadata, file.schema_arrow
+        self._groups = row_groups_of(stream, file.metadata.num_columns)
 
     def _refuse(self, fact: str, cure: str = _SMALLER) -> NoReturn:
         raise InputError(f"{self._name}: this Parquet file would take too much memory: {fact}. {cure}")
@@ -94,23 +107,22 @@ class Parquet:
                 f"it expands to over {MOST_GROWTH:,} times its size", "If it is a real log, write it as CSV"
             )
 
-    def _longest(self, chunk: Any, page: Page) -> int:
+    def _longest(self, chunk: Chunk, page: Page, path: str) -> int:
         """Of the texts in a page. Plain ones can't outgrow it, so there the mean will do."""
         if not page.is_dictionary:
             return page.size if page.shares_prefixes else page.size // max(page.values, 1)
+        if chunk.codec is None:
+            return page.size
         self._stream.seek(page.start)
         data = self._stream.read(page.stored)
-        try:
-            if (codec := chunk.compression) != "UNCOMPRESSED":
-                data = pa.decompress(data, page.size, _CODECS.get(codec, codec), asbytes=True)
-        except (OSError, ValueError):  # Hadoop frames its LZ4 in a way that only Arrow's reader knows
-            return page.size
+        data = pa.decompress(data, page.size, chunk.codec, asbytes=True) if chunk.codec else data
         if (longest := _longest_entry(np.frombuffer(data, np.uint8))) > MAX_LINE_BYTES:
-            self._refuse(f"a value of {chunk.path_in_schema[:80]!r} is over 1 MiB long", "Leave its rows out")
+            self._refuse(f"a value of {path[:80]!r} is over 1 MiB long", "Leave its rows out")
         return longest
 
-    def _add(self, cost: _Cost, group: Any, place: int, as_dictionary: bool) -> None:
-        chunk, column = group.column(place), self._metadata.schema.column(place)
+    def _add(self, cost: _Cost, number: int, place: int, as_dictionary: bool) -> None:
+        group = self._groups[number]
+        chunk, column = group.chunks[place], self._metadata.schema.column(place)
         is_text, is_list = column.physical_type == "BYTE_ARRAY", column.max_repetition_level > 0
         fixed = _VALUE_BYTES + (column.length if column.physical_type == "FIXED_LEN_BYTE_ARRAY" else 0)
         largest = total = values = longest = repeated = 0
@@ -121,16 +133,26 @@ class Parquet:
             else:
                 largest, total, values = max(largest, size), total + size, values + page.values
             self._check_held(cost.held + largest)
-            longest = max(longest, self._longest(chunk, page) if is_text else 0)
+            longest = max(longest, self._longest(chunk, page, column.path) if is_text else 0)
             repeated = (
                 longest if page.shares_prefixes or (page.is_dictionary and not as_dictionary) else repeated
             )
         # One row's list may have all the values, and Arrow's dictionary grows to the row group's end.
         cost.held += total if is_list or as_dictionary else largest
         cost.held += values * (fixed + repeated) if is_list else 0
-        cost.row += (fixed + longest) * -(-values // max(group.num_rows, 1))
-        cost.least += total + values * fixed
+        cost.row += (fixed + longest) * -(-values // max(group.rows, 1))
         self._check_held(cost.held)
+        may_grow = longest > _LONG_TEXT and not chunk.has_deltas and total <= _MOST_STEP_BYTES
+        cost.least += max(total + values * fixed, self._measured(number, place) if may_grow else 0)
+
+    def _reader(self, dictionaries: Sequence[int]) -> pyarrow.parquet.ParquetFile:
+        options = {"read_dictionary": dictionaries, "pre_buffer": False, "buffer_size": 1 << 16}
+        return pyarrow.parquet.ParquetFile(self._stream, metadata=self._metadata, **options)
+
+    def _measured(self, number: int, place: int) -> int:
+        """The bytes of one row group's column of text, which is left as a dictionary."""
+        batches = self._reader([place]).reader.iter_batches(ROWS, [number], [place], use_threads=False)
+        return sum(map(_batch_bytes, batches))
 
     def _check_held(self, size: int) -> None:
         if size > MOST_HELD_BYTES:
@@ -139,21 +161,20 @@ class Parquet:
     def _steps(self, places: Sequence[int], dictionaries: Sequence[int]) -> list[int]:
         """How many rows of each row group to expand at a time."""
         steps, least = [], 0
-        for number in range(self._metadata.num_row_groups):
-            cost, group = _Cost(), self._metadata.row_group(number)
+        for number in range(len(self._groups)):
+            cost = _Cost()
             for place in places:
-                self._add(cost, group, place, place in dictionaries)
+                self._add(cost, number, place, place in dictionaries)
             self._check_growth(least := least + cost.least)
             steps.append(max(min(_PIECE_BYTES // max(cost.row, 1), ROWS), 1))
         return steps
 
     def _is_dictionary(self, place: int, top: pa.Field) -> bool:
         """Text in lists is read as one, since only then can it be measured before it is expanded."""
-        column, groups = self._metadata.schema.column(place), range(self._metadata.num_row_groups)
+        column = self._metadata.schema.column(place)
         if column.physical_type != "BYTE_ARRAY" or not column.max_repetition_level:
-            return pa.types.is_dictionary(top.type)
-        chunks = (self._metadata.row_group(number).column(place) for number in groups)
-        return not any("DELTA" in encoding for chunk in chunks for encoding in chunk.encodings)
+            return bool(pa.types.is_dictionary(top.type))
+        return not any(group.chunks[place].has_deltas for group in self._groups)
 
     def pieces(self, tops: Sequence[str]) -> Iterator[pa.Table]:
         """Of these columns of `schema`."""
@@ -169,21 +190,14 @@ class Parquet:
                 places.append(place)
                 dictionaries += [place] if self._is_dictionary(place, top) else []
         steps = self._steps(places, dictionaries)
-        reader = pyarrow.parquet.ParquetFile(
-            self._stream,
-            metadata=self._metadata,
-            read_dictionary=dictionaries,
-            pre_buffer=False,
-            buffer_size=1 << 16,
-        )
+        reader = self._reader(dictionaries)
         # A row that is turned into JSON has its columns' names too.
         name_bytes, total = sum(len(self._metadata.schema.column(place).path) for place in places), 0
         held: list[pa.RecordBatch] = []
         for number, step in enumerate(steps):
             step, size, rows = max(min(step, _PIECE_BYTES // max(name_bytes, 1)), 1), 0, 0
             for batch in reader.iter_batches(step, [number], list(by_name), use_threads=False):
-                batch.validate(full=True)
-                if (own := sum(map(_expanded, batch.columns))) > _MOST_STEP_BYTES:
+                if (own := _batch_bytes(batch)) > _MOST_STEP_BYTES:
                     self._refuse(
                         f"a few of its rows hold over {_MOST_STEP_BYTES >> 20} MiB", "Leave them out"
                     )

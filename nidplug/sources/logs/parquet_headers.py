@@ -1,4 +1,5 @@
-"""What a Parquet file's schema and pages say of their sizes. Arrow shows neither until it has expanded them.
+"""What a Parquet file's schema and pages say of their sizes. Arrow shows neither until it has expanded them,
+and asking it about a damaged column ends the process.
 
 Both are in Thrift's compact protocol, and the numbers are those of parquet.thrift. Damage raises ValueError.
 """
@@ -8,11 +9,27 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
-_DEEPEST, _LONGEST_LIST = 10, 1000
-_SCHEMA, _NAME, _CHILDREN = 2, 4, 5
-_DICTIONARY_PAGE, _DELTA_BYTE_ARRAY = 2, 7
+_DEEPEST, _LONGEST_LIST = 10, 10_000
+_SCHEMA, _ROW_GROUPS, _NAME, _CHILDREN = 2, 4, 4, 5
+_DICTIONARY_PAGE, _DELTA_LENGTHS, _DELTA_BYTE_ARRAY = 2, 6, 7
+_CODECS = {0: "", 1: "snappy", 2: "gzip", 4: "brotli", 6: "zstd", 7: "lz4_raw"}
 _HEADERS = {0: (5, 2), _DICTIONARY_PAGE: (7, 2), 3: (8, 4)}
 """By a page's type, the field with its own header, and the field of that with its encoding."""
+
+
+class Chunk(NamedTuple):
+    """One column of one row group."""
+
+    start: int
+    values: int
+    codec: str | None
+    """Empty for none. None if only Arrow's reader knows it."""
+    has_deltas: bool
+
+
+class RowGroup(NamedTuple):
+    rows: int
+    chunks: list[Chunk]
 
 
 class Page(NamedTuple):
@@ -59,7 +76,7 @@ def _fields(stream: io.BufferedReader) -> Iterator[tuple[int, int]]:
 
 
 def _value(stream: io.BufferedReader, kind: int, depth: int = 0) -> Any:
-    """A struct by its fields' numbers, or a number. Of text and lists, only the length."""
+    """A struct by its fields' numbers, or a list or a number. Of text, only the length."""
     if kind in (_I16, _I32, _I64):
         return _signed(stream)
     if kind in (_TRUE, _FALSE, _BYTE, _DOUBLE, _BINARY):
@@ -71,7 +88,7 @@ def _value(stream: io.BufferedReader, kind: int, depth: int = 0) -> Any:
     if kind in (_LIST, _SET) and depth < _DEEPEST:
         count, own = _list_header(stream)
         if count <= _LONGEST_LIST:
-            return len([_value(stream, own, depth + 1) for _ in range(count)])
+            return [_value(stream, own, depth + 1) for _ in range(count)]
     raise ValueError("a header holds what none should")
 
 
@@ -90,31 +107,50 @@ def footer_bytes(stream: io.BufferedReader) -> int:
     return size
 
 
-def schema_of(stream: io.BufferedReader) -> Iterator[tuple[int, int]]:
-    """The depth of each column or group of them, and the length of its name."""
+def _items(stream: io.BufferedReader, field: int) -> Iterator[Any]:
+    """Those of one of the footer's lists."""
     stream.seek(-8 - footer_bytes(stream), io.SEEK_END)
     for number, kind in _fields(stream):
-        if (number, kind) != (_SCHEMA, _LIST):
-            _value(stream, kind)
-            continue
-        due: list[int] = []  # the children yet to come, of each open group
-        for _ in range(_list_header(stream)[0]):
-            name_bytes, children = _counts(_value(stream, _STRUCT), _NAME, _CHILDREN)
-            yield len(due), name_bytes
-            if due:
-                due[-1] -= 1
-            due.append(children)
-            while due and not due[-1]:
-                due.pop()
-        return
+        if (number, kind) == (field, _LIST):
+            yield from (_value(stream, _STRUCT) for _ in range(_list_header(stream)[0]))
+            return
+        _value(stream, kind)
 
 
-def pages_of(stream: io.BufferedReader, chunk: Any) -> Iterator[Page]:
-    """Those of one column in one row group."""
-    at, values = chunk.data_page_offset, 0
-    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < at:
-        at = chunk.dictionary_page_offset
-    while values < chunk.num_values:
+def schema_of(stream: io.BufferedReader) -> Iterator[tuple[int, int]]:
+    """The depth of each column or group of them, and the length of its name."""
+    due: list[int] = []  # the children yet to come, of each open group
+    for element in _items(stream, _SCHEMA):
+        name_bytes, children = _counts(element, _NAME, _CHILDREN)
+        yield len(due), name_bytes
+        if due:
+            due[-1] -= 1
+        due.append(children)
+        while due and not due[-1]:
+            due.pop()
+
+
+def _chunk(fields: Any) -> Chunk:
+    codec, values, data_at, dictionary_at = _counts(fields, 4, 5, 9, 11)
+    has_deltas = any(encoding in (_DELTA_LENGTHS, _DELTA_BYTE_ARRAY) for encoding in fields[2])
+    return Chunk(
+        dictionary_at if 0 < dictionary_at < data_at else data_at, values, _CODECS.get(codec), has_deltas
+    )
+
+
+def row_groups_of(stream: io.BufferedReader, columns: int) -> list[RowGroup]:
+    try:
+        return [
+            RowGroup(_counts(group, 3)[0], [_chunk(group[1][place][3]) for place in range(columns)])
+            for group in _items(stream, _ROW_GROUPS)
+        ]
+    except (LookupError, TypeError) as error:
+        raise ValueError("a row group lacks a part") from error
+
+
+def pages_of(stream: io.BufferedReader, chunk: Chunk) -> Iterator[Page]:
+    at, values = chunk.start, 0
+    while values < chunk.values:
         stream.seek(at)
         header = _value(stream, _STRUCT)
         kind, size, stored = _counts(header, 1, 2, 3)

@@ -150,7 +150,7 @@ def read_parquet(
             yield from _parsed(map(_flat, file.pieces(file.schema.names)), name, reading, beside)
         else:
             yield from _mapped(map(_flat, file.pieces(tops)), names, name, reading, 1, log)
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(
             f"{name}: a damaged Parquet file, or one that is cut short. Copy it again"
         ) from error
