@@ -22,6 +22,7 @@ from nidplug.judges.beacons import Beacons
 from nidplug.judges.budget import Budget
 from nidplug.judges.flows import FlowJudge
 from nidplug.judges.judge import Judge
+from nidplug.judges.known import Known
 from nidplug.judges.scorer import Scorer, Verdicts
 from nidplug.judges.site import Site
 from nidplug.settings import DEFAULT_SCALE
@@ -74,6 +75,7 @@ class Detector:
             Repeats(),
         )
         self._flow_judge = FlowJudge(scorer, self.counts)
+        self.known: Known | None = None
 
     @property
     def scorer(self) -> Scorer:
@@ -146,7 +148,9 @@ class Detector:
             if features.growth:
                 _grow((*self._judges, self._flow_judge), features.growth.scale)
                 self.counts.crowded += features.growth.is_full
-            seen, verdicts = activity.flows, self._flow_judge.verdicts(features, budget)
+            seen = activity.flows
+            given = self.known.verdicts(seen.flows.records) if self.known else None
+            verdicts = given or self._flow_judge.verdicts(features, budget)
             found, cleared = self._flow_judge.vet(activity, features, verdicts)
             alerts += self._tell(activity, found)
             if self.listener:

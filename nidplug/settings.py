@@ -164,7 +164,12 @@ class _Service:
 @dataclass(frozen=True, repr=False)
 class Settings(_Service, _Link, _WaysIn, _Destinations, _Files, _Site, _Model):
     def __post_init__(self) -> None:
-        if self.engine.lower() in ("auto", "tensorrt", "cuda", "cpu"):  # another package's name keeps its case
+        if self.engine.lower() in (
+            "auto",
+            "tensorrt",
+            "cuda",
+            "cpu",
+        ):  # another package's name keeps its case
             object.__setattr__(self, "engine", self.engine.lower())
 
     @property

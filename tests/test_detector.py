@@ -75,7 +75,7 @@ def test_threads_give_what_one_does(scorer, office):
 
 
 def test_past_its_budget_the_screen_decides_and_that_is_counted(scorer, office):
-    sensor = Sensor(Scorer(replace(scorer.model, screen_band=(0, 1)), "cpu"), Policy())
+    sensor = Sensor(Scorer(replace(scorer.model, screen_band=(0, 1), most_held=0), "cpu"), Policy())
     alerts = sensor.detector.run([office], budget=Budget(share=0, most_seconds=1e-3))
     assert (sensor.counts.passed_on, sensor.counts.shed) == (100, len(office) - 100)
     assert len(alerts) == 4

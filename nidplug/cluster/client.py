@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,7 +16,7 @@ from nidplug.base.loopback import is_loopback
 from nidplug.base.text import counted
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part, Starts, by_day
-from nidplug.cluster.task import Job, Outcome, carry_on, finish, judge_later, score_first
+from nidplug.cluster.task import Job, Outcome, judge_day, score_sensor
 from nidplug.counts import Counts
 from nidplug.errors import NidplugError
 from nidplug.sensor import DistinctIds
@@ -24,7 +24,7 @@ from nidplug.sources.logs.file_kinds import by_kind
 from nidplug.sources.logs.one_log import first_ends
 from nidplug.sources.looks import is_look_log
 from nidplug.sources.order import oldest_file_first
-from nidplug.sources.reading import Reading
+from nidplug.sources.reading import Notes, Reading
 
 log = logging.getLogger(__name__)
 
@@ -62,21 +62,18 @@ def _connected(address: str) -> Iterator[Client]:
         raise ClusterError(f"the cluster at {address} failed: {type(error).__name__}: {error}") from error
 
 
-def _parts(client: Client, paths: list[Path], warm_up: float | None, reading: Reading) -> list[Part]:
-    paths = [path.absolute() for path in paths]  # a worker's working folder is anywhere
-    if warm_up is None:
-        return [Part(tuple(paths))]
-    ends = dict(zip(paths, client.gather(client.map(first_ends, paths, pure=False)), strict=True))
+def _days(client: Client, paths: list[Path], warm_up: float) -> list[Part]:
+    """Of the flows alone, since the flow model reads no other log."""
+    flows = by_kind(paths)[0]
+    ends = dict(zip(flows, client.gather(client.map(first_ends, flows, pure=False)), strict=True))
 
     def dated(logs: list[Path]) -> tuple[list[Path], Starts]:
         """With about when each was begun. A flow is logged after it ends, and some long after."""
-        logs = oldest_file_first(logs, ends.__getitem__, reading)
+        logs = oldest_file_first(logs, ends.__getitem__, Notes())
         return logs, [float(np.median(ends[path])) if len(ends[path]) else None for path in logs]
 
-    flows, kinds = by_kind(paths)
     finals, looks = [path for path in flows if not is_look_log(path)], list(filter(is_look_log, flows))
-    sides = [dated(own) for own in kinds.values()] + [dated([look]) for look in looks]
-    return by_day(*dated(finals), warm_up, sides)
+    return by_day(*dated(finals), warm_up, [dated([look]) for look in looks])
 
 
 def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
@@ -87,18 +84,17 @@ def _account(outcomes: Sequence[Outcome], reading: Reading) -> None:
         for topic, text in outcome.notes.warned.items():
             reading.warn(topic, text)
         reading.other_records += outcome.notes.other_records
+        reading.lacking |= outcome.notes.lacking
     reading.refuse_or_skip([outcome.refusal for outcome in outcomes if outcome.refusal], len(outcomes))
 
 
-def _submit(client: Client, name: str, parts: list[Part], job: Job) -> tuple[list[Any], Any]:
-    """The futures that read the parts, and the one that has their outcomes."""
-    # Not pure: the same paths may hold other flows than in an earlier run.
-    submit = partial(client.submit, pure=False)
-    first, later = (
-        submit(score_first, parts[0], job, name),
-        [submit(judge_later, part, job) for part in parts[1:]],
-    )
-    return [first, *later], submit(finish, reduce(partial(submit, carry_on), later, first))
+def _submit(client: Client, name: str, paths: list[Path], job: Job, warm_up: float | None) -> list[Any]:
+    """The futures of its days, if they are apart, and last that of the sensor."""
+    paths = [path.absolute() for path in paths]  # a worker's working folder is anywhere
+    submit = partial(client.submit, pure=False)  # the same paths may hold other flows than in an earlier run
+    parts = [] if warm_up is None else _days(client, paths, warm_up)
+    days = [submit(judge_day, part, job) for part in parts] if len(parts) > 1 else []
+    return [*days, submit(score_sensor, name, paths, job, days)]
 
 
 def score_sensors(
@@ -113,24 +109,19 @@ def score_sensors(
     with _connected(address) as client:
         if not (workers := len(client.nthreads())):
             log.warning("the scheduler has no workers yet: waiting for one")
-        submitted = [
-            _submit(client, name, _parts(client, paths, warm_up, reading), job) for name, paths in sensors
-        ]
-        readers, ends = [future for some, _ in submitted for future in some], [end for _, end in submitted]
-        log.info("%s on %s", counted(len(readers), "task"), counted(workers, "worker"))
-        by_end: dict[Any, list[Outcome]] = {end.key: [] for end in ends}
-        counts = Counts()
-        for done, future in enumerate(as_completed([*readers, *ends], loop=client.loop), 1):
-            if future.key in by_end:
+        submitted = [_submit(client, name, paths, job, warm_up) for name, paths in sensors]
+        futures = [future for own in submitted for future in own]
+        log.info("%s on %s", counted(len(futures), "task"), counted(workers, "worker"))
+        ends, counts = [own[-1].key for own in submitted], Counts()
+        by_end: dict[Any, Outcome] = {}
+        for done, future in enumerate(as_completed(futures, loop=client.loop), 1):
+            if future.key in ends:
                 by_end[future.key] = future.result()
-                counts = sum((outcome.counts for outcome in by_end[future.key]), counts)
-            progress(done, len(readers) + len(ends), counts.flows)
+                counts += by_end[future.key].counts
+            progress(done, len(futures), counts.flows)
             future.release()  # or it would be kept, and its worker's death would have it scored again
-    outcomes = [outcome for some in by_end.values() for outcome in some]
+    outcomes, distinct = [by_end[key] for key in ends], DistinctIds()
     _account(outcomes, reading)
-    for parts in by_end.values():
-        reading.lacking |= set.intersection(*(outcome.notes.lacking for outcome in parts))
-    distinct, distinct_leads = DistinctIds(), DistinctIds()
-    wholes = [(name, whole) for (name, _), (whole, *_) in zip(sensors, by_end.values(), strict=True)]
-    alerts = [alert for name, whole in wholes for alert in distinct(whole.alerts, name)]
-    return alerts, [lead for name, whole in wholes for lead in distinct_leads(whole.leads, name)], counts
+    named = [(name, outcome) for (name, _), outcome in zip(sensors, outcomes, strict=True)]
+    alerts = [alert for name, outcome in named for alert in distinct(outcome.alerts, name)]
+    return alerts, [lead for name, outcome in named for lead in distinct(outcome.leads, name)], counts

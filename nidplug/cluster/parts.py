@@ -1,4 +1,4 @@
-"""Cuts one sensor's logs into parts that can be scored apart."""
+"""Cuts one sensor's logs into parts that the flow model can judge apart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Starts = Sequence[float | None]
 class Part:
     paths: tuple[Path, ...]
     warm_up: tuple[Path, ...] = ()
-    """The logs just before. They only build context: their alerts are an earlier part's."""
+    """The logs just before. They only build context: their verdicts are an earlier part's."""
 
 
 def _cut(
@@ -42,7 +42,7 @@ def by_day(
 ) -> list[Part]:
     """Cuts between files, where one starts on a later UTC day. A file with no start stays with the one before.
 
-    `sides` are the side logs of each kind. Each file of them goes with the day that it starts on.
+    `sides` are other series, such as logs of open connections. Each file goes with the day that it starts on.
     """
     dated = [start for start in starts if start is not None]
     days = zip(dated[1:], accumulate(dated, max), strict=False)
@@ -51,9 +51,7 @@ def by_day(
     return [
         Part(
             tuple(path for part in day for path in part.paths),
-            tuple(
-                path for part in day for path in part.warm_up if day[0].warm_up
-            ),  # side logs alone are refused
+            tuple(path for part in day for path in part.warm_up if day[0].warm_up),
         )
         for day in zip(*kinds, strict=True)
     ]

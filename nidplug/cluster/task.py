@@ -1,24 +1,24 @@
 """What a worker runs. It writes nothing and changes no argument, so a task whose worker dies can simply run again.
 
-A sensor's days are judged side by side. Their findings then go, in order, to the one set of incidents.
+A sensor's days may go through the flow model side by side. All that needs the site's past is done in one task.
 """
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from nidplug.alerts.alert import Alert, latest
-from nidplug.alerts.desk import Desk
-from nidplug.alerts.finding import Findings, Listener
 from nidplug.alerts.policy import Policy
 from nidplug.cluster.errors import ClusterError
 from nidplug.cluster.parts import Part
 from nidplug.counts import Counts
+from nidplug.detector import Step
 from nidplug.errors import InputError
-from nidplug.features.clocks import Clock
+from nidplug.judges.known import Known
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
-from nidplug.sensor import new_detector
+from nidplug.sensor import Sensor, flow_detector
 from nidplug.sources.logs.read import read_logs
 from nidplug.sources.reading import Notes
 
@@ -43,7 +43,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one part."""
+    """Of one sensor."""
 
     alerts: list[Alert]
     counts: Counts
@@ -52,64 +52,44 @@ class Outcome:
     leads: list[Alert] = field(default_factory=list)
 
 
-@dataclass
-class Recording:
-    """A listener that keeps what it hears for a later one."""
-
-    heard: list[Findings | Clock] = field(default_factory=list)
-
-    def add(self, findings: Findings) -> list[Alert]:
-        self.heard.append(findings)
-        return []
-
-    def advance(self, clock: Clock) -> list[Alert]:
-        self.heard.append(clock)
-        return []
+Judged = tuple[Known, int]
+"""A day's verdicts, and how many flows went through the GLT."""
 
 
-Progress = tuple[Desk, list[Outcome]]
-"""A sensor, after its first parts."""
-
-
-def _judge(part: Part, job: Job, listener: Listener) -> Outcome:
-    if missing := next((path for path in (*part.warm_up, *part.paths) if not path.exists()), None):
+def _require_seen(paths: Iterable[Path]) -> None:
+    if missing := next((path for path in paths if not path.exists()), None):
         raise ClusterError(f"a worker can't see {missing}: every machine needs the logs at the same path")
-    detector, notes = new_detector(job.scorer(), job.policy), Notes(job.model.needs_details, events=True)
+
+
+def judge_day(part: Part, job: Job) -> Judged | None:
+    """The flow model's own verdicts, before any vetting. Bad input is named when the sensor reads it again."""
+    _require_seen((*part.warm_up, *part.paths))
+    scorer, found, passed_before = job.scorer(), [], 0
+    scorer.model = replace(scorer.model, vetted=())
+    detector, notes = flow_detector(scorer, job.policy), Notes(job.model.needs_details)
+
+    def keep(step: Step) -> None:
+        found.append(Known.of(step.distinct.records, step.distinct_verdicts))
+
     with suppress(InputError):
-        detector.run(read_logs(list(part.warm_up), Notes(notes.details, events=True)), threaded=True)
-        detector.drain()
-    detector.listener, before = listener, replace(detector.counts)
+        detector.run(read_logs(list(part.warm_up), notes), threaded=True)
+        passed_before = detector.counts.passed_on
+    with suppress(InputError):
+        detector.run(read_logs(list(part.paths), notes), keep, threaded=True)
+    return (Known.joined(found), detector.counts.passed_on - passed_before) if found else None
+
+
+def score_sensor(name: str, paths: list[Path], job: Job, days: Sequence[Judged | None]) -> Outcome:
+    _require_seen(paths)
+    sensor, notes = (
+        Sensor(job.scorer(), job.policy, name, live=False),
+        Notes(job.model.needs_details, events=True),
+    )
+    if judged := [day for day in days if day]:
+        sensor.detector.known = Known.joined([known for known, _ in judged])
+        sensor.counts.passed_on = sum(passed_on for _, passed_on in judged)
     try:
-        alerts = detector.run(read_logs(list(part.paths), notes), threaded=True) + detector.drain()
+        alerts = sensor.score_all(read_logs(paths, notes))
     except InputError as refusal:
         return Outcome([], Counts(), notes, refusal)
-    return Outcome(alerts, detector.counts - before, notes)
-
-
-def score_first(part: Part, job: Job, sensor: str) -> Progress:
-    desk = Desk(job.policy, Counts(), sensor, live=False)
-    return desk, [_judge(part, job, desk)]
-
-
-def judge_later(part: Part, job: Job) -> tuple[Recording, Outcome]:
-    recording = Recording()
-    return recording, _judge(part, job, recording)
-
-
-def carry_on(progress: Progress, judged: tuple[Recording, Outcome]) -> Progress:
-    desk, (recording, outcome) = deepcopy(progress[0]), judged
-    alerts: list[Alert] = []
-    for heard in recording.heard:
-        alerts += desk.add(heard) if isinstance(heard, Findings) else desk.advance(heard)
-    return desk, [*progress[1], replace(outcome, alerts=alerts)]
-
-
-def finish(progress: Progress) -> list[Outcome]:
-    """The first outcome gets what is the whole sensor's: the alerts, and the counts of the alert layer."""
-    desk, (first, *rest) = deepcopy(progress[0]), progress[1]
-    incidents, leads = desk.incidents, desk.leads
-    alerts = latest([alert for outcome in progress[1] for alert in outcome.alerts] + incidents.updates())
-    whole = replace(
-        first, alerts=alerts, leads=latest(leads.updates()), counts=first.counts + incidents.counts
-    )
-    return [whole, *(replace(outcome, alerts=[]) for outcome in rest)]
+    return Outcome(alerts, sensor.counts, notes, leads=latest(sensor.leads.updates()))

@@ -7,10 +7,12 @@ import pytest
 
 from nidplug.cluster import client
 from nidplug.cluster.parts import DAY, Part, by_day
+from nidplug_training.simulation import quiet
 from tests.support.dask import cluster
 from tests.support.logs import UNANSWERED, row, save, scan, tsv
 from tests.support.offices import HEADER, office
 from tests.support.program import NIDPLUG, alerts_in, cli, wait_until
+from tests.support.quiet import HOST, HOURS, OTHER, new_logs
 from tests.support.side_logs import START, side_tsv, tunnel
 from tests.support.siem import closed_port
 
@@ -50,7 +52,7 @@ def test_an_incident_across_midnight_stays_one(dask, tmp_path, warm_up):
         save(tmp_path / f"logs/conn.{hour + 4}.log", tsv(rows))
     days = ("--by-day", "--warm-up", warm_up)
     done = cli("score", tmp_path / "logs", "--cluster", dask.address, *days, "--out", tmp_path / "out")
-    assert "2 tasks" in done.stderr
+    assert "3 tasks" in done.stderr
     assert "3,600 flows" in done.stderr
     [whole], [cut] = alone([tmp_path / "logs"], tmp_path / "once"), alerts_in(tmp_path / "out")
     for name in ("id", "first_ts", "last_ts", "flows", "uids", "reasons", "evidence", "peers"):
@@ -63,7 +65,7 @@ def test_distortions_are_summed_and_days_given_newest_first_are_turned(dask, tmp
         save(tmp_path / f"logs/conn.{page}.log", tsv(rows))
     looks = save(tmp_path / "logs/open_conn.log", tsv([row(ts=MIDNIGHT + 50)], "open_conn"))
     said = cli("score", looks, tmp_path / "logs", "--cluster", dask.address, "--by-day").stderr
-    assert "2 tasks" in said
+    assert "3 tasks" in said
     assert (said.count("newest first"), said.count("40 of 80 rows repeat a flow")) == (1, 1)
 
 
@@ -73,10 +75,29 @@ def test_a_tunnel_across_midnight_stays_one(dask, tmp_path):
         save(tmp_path / f"logs/dns.2023-11-1{day}.log", side_tsv(own, "dns"))
         save(tmp_path / f"logs/conn.2023-11-1{day}.log", tsv([row(day, ts=own[9]["ts"])]))
     done = cli("score", tmp_path / "logs", "--cluster", dask.address, "--by-day", "--out", tmp_path / "out")
-    assert "2 tasks" in done.stderr
+    assert "3 tasks" in done.stderr
     assert "no ssl or http log" in done.stderr
     [whole], [cut] = alone([tmp_path / "logs"], tmp_path / "once"), alerts_in(tmp_path / "out")
     assert cut == whole
+
+
+def test_what_earlier_days_showed_counts_on_later_ones(dask, tmp_path):
+    """A destination that many share, a nightly upload, and a slow beacon, none of which six hours can show."""
+    days = [new_logs(24, seed) for seed in range(2)]
+    days[1].start += DAY
+    for number in range(5):
+        quiet.beacon(days[0], f"10.1.3.{number}", 300, name="poll.shared-tool.example", count=12)
+    quiet.beacon(
+        days[1], HOST, 120, name="poll.shared-tool.example", start=days[1].start + 9 * HOURS, count=90
+    )
+    for number, logs in enumerate(days):
+        quiet.upload(logs, HOST, 12 + 8 * number, server="45.9.8.7", start=logs.start + 12 * HOURS * number)
+        quiet.beacon(logs, OTHER, 900, 0.2, name="c2.rare-box.example", server="45.9.8.8")
+        logs.write(tmp_path / f"logs/2026-01-0{number + 1}")
+    days_apart = ("--cluster", dask.address, "--by-day", "--warm-up", 0)
+    assert "3 tasks" in cli("score", tmp_path / "logs", *days_apart, "--out", tmp_path / "out").stderr
+    assert alone([tmp_path / "logs"], tmp_path / "once") == alerts_in(tmp_path / "out") != []
+    assert (tmp_path / "once/leads.jsonl").read_text() == (tmp_path / "out/leads.jsonl").read_text()
 
 
 def test_bad_input_on_a_worker_is_named_here(dask, tmp_path, monkeypatch):
