@@ -1,6 +1,5 @@
 """The tables of open incidents and their peers. They grow with the site, and know what memory they hold."""
 
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -187,10 +186,6 @@ class Ledger:
         spans = [live[name] for name in _INCIDENT_LISTS] + [self.peers[:taken][name] for name in _PEER_LISTS]
         lists.compact(self.arena, spans, int(self.arena[HELD]) // 4 + 2 * SPARE_WORDS)
         self.use["incidents"], self.use["peers"] = len(kept), taken
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """An unpickled array may not own its memory, and the arena must, to be resized."""
-        vars(self).update(state, arena=state["arena"].copy())
 
     def tables(self) -> dict[str, Records]:
         peers, words = self.peers[: self.use[0]["peers"]], self.arena[: self.arena[lists.END]]

@@ -1,6 +1,5 @@
 """The three indicators of RITA 5, without its modifiers, at the levels that it rates high."""
 
-from tests.benchmarks.rita_formula import BEACON_SCORE, DAY, LONG_SECONDS, SUBDOMAINS, beacon_score
 from collections import defaultdict
 from ipaddress import ip_address
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from nidplug.base.addresses import from_pair
 from nidplug.events import LOOKUP
+from tests.benchmarks.rita_formula import BEACON_SCORE, DAY, LONG_SECONDS, SUBDOMAINS, beacon_score
 from tests.benchmarks.sites import Claim
 
 _SECOND_LEVELS = {"com", "net", "org", "co", "edu", "gov", "ac"}

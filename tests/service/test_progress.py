@@ -33,8 +33,8 @@ def test_a_terminal_gets_a_bar_and_the_results_are_untouched(office_log, monkeyp
 
 
 def test_progress_is_in_bytes_on_disk(tmp_path):
-    text = tsv(scan()).encode()
-    paths = [save(tmp_path / "a.log", text), save(tmp_path / "b.gz", packed := gzip.compress(text))]
+    text, packed = tsv(scan()).encode(), gzip.compress(tsv(scan(src="10.9.9.9")).encode())
+    paths = [save(tmp_path / "a.log", text), save(tmp_path / "b.gz", packed)]
     reading, total = Reading(), progress.size_on_disk(paths)
     assert total == len(text) + len(packed)
     assert [reading.bytes_read for _ in read_logs(paths, reading)] == [len(text), total]
