@@ -73,7 +73,7 @@ def clock_of(flows: Flows) -> NDArray[np.float64]:
     """About when each was written: the latest end so far. A stray date doesn't count."""
     ends = flows.records["ts"] + flows.records["duration"]
     after = np.concatenate([ends[1:], np.full(NEXT_FLOWS, np.inf)])
-    following = np.lib.stride_tricks.sliding_window_view(after, NEXT_FLOWS).max(axis=1)
+    following = np.max([after[start : start + len(ends)] for start in range(NEXT_FLOWS)], axis=0)
     return np.maximum.accumulate(np.where(ends > following + _STRAY_SECONDS, -np.inf, ends))
 
 
