@@ -1,5 +1,6 @@
 """Logs as users get hold of them give the flows of the sensor's own log, or a refusal that says why."""
 
+import gzip
 import io
 import json
 
@@ -13,10 +14,11 @@ from hypothesis import strategies as st
 
 from nidplug.errors import InputError
 from nidplug.flows import joined
+from nidplug.sources.follow.feed import Feed
 from nidplug.sources.logs import blocks
+from nidplug.sources.logs.file_kinds import kind_of_file
 from nidplug.sources.logs.forms import parser_for
 from nidplug.sources.logs.json_members import JsonMembers
-from nidplug.sources.logs.parser import kind_of
 from nidplug.sources.logs.read import read_logs
 from nidplug.sources.logs.tables import from_pandas, table_flows
 from nidplug.sources.reading import Reading
@@ -75,6 +77,10 @@ FORMS = {
     **{name: wrap(RECORDS) for name, wrap in WRAPPERS.items()},
     "Kafka's plugin": ndjson([{"dns": given(lookup())}, *({"conn": record} for record in RECORDS)]),
     "wrapped from the second line": json_lines(ROWS[:1]) + WRAPPERS["Security Onion"](RECORDS[1:]),
+    "batches": ndjson({"count": 2, "data": RECORDS[at : at + 2]} for at in (0, 2)),
+    "Graylog's answer": ndjson([{"messages": [{"message": {"message": json.dumps(r)}} for r in RECORDS]}]),
+    "a list in each record": ndjson({"conn": r | {"notes": [{"message": "a"}] * 2}} for r in RECORDS),
+    "CloudWatch": sheet([{"@timestamp": 5, "@message": json.dumps(record)} for record in RECORDS]),
     "Splunk's Parquet": parquet([{"_raw": json.dumps(record)} for record in RECORDS]),
     "nested id": each(nested),
     "nested id in Parquet": each(nested, parquet),
@@ -93,6 +99,10 @@ FORMS = {
     "a time as text": ndjson(changed(ts=str)),
     "services in a list": ndjson(changed(service=lambda text: text.split(","))),
     "services as Python prints them": sheet(changed(service=lambda text: text.split(","))),
+    "services as numpy prints them": sheet(changed(service=lambda text: np.array(text.split(",")))),
+    "services as PostgreSQL prints them": sheet(changed(service=lambda text: f"{{{text}}}")),
+    "services on lines of their own": sheet(changed(service=lambda text: text.replace(",", "\n"))),
+    "notes with line breaks": sheet([item | {"note": 'a\n\n"b", c', "more": "d\n"} for item in ROWS]),
     "ZAT's CSV": zat().to_csv(index=False),
     "pandas' JSON in ISO 8601": zat().to_json(orient="records", lines=True, date_format="iso"),
     "pandas' JSON in milliseconds": ndjson(
@@ -116,6 +126,8 @@ FORMS = {
     "Kibana's dates": with_times("%b %d, %Y @ %H:%M:%S.%f"),
     "slash dates": with_times("%Y/%m/%d %H:%M:%S.%f"),
     "the month first": with_times("%m/%d/%y %I:%M:%S.%f %p"),
+    "a browser's narrow space": with_times("%m/%d/%Y, %I:%M:%S.%f\u202f%p"),
+    "Suricata's dates": with_times("%m/%d/%Y-%H:%M:%S.%f"),
     "the day first": with_times("%d/%m/%Y %H:%M:%S,%f"),
     "an offset": sheet(changed(ts=lambda t: dated(t - 12600, "%d-%b-%Y %H:%M:%S.%f -03:30"))),
 }
@@ -131,7 +143,37 @@ def test_every_export_gives_the_sensors_flows(form, clean, tmp_path):
     flows, reading = read(save(tmp_path / "export", FORMS[form]))
     assert_same(flows, clean)
     assert not reading.skipped
-    assert isinstance(FORMS[form], bytes) or kind_of(FORMS[form].encode()) == "conn"
+    assert kind_of_file(tmp_path / "export") == "conn"
+
+
+@pytest.mark.parametrize("write", [sheet, ndjson])
+@pytest.mark.parametrize("mark", ["NA", "\\N", "NaN", "#N/A"])
+def test_another_programs_unset_mark_is_no_service(mark, write, tmp_path):
+    assert_same(*(read(save(tmp_path / "a", write([row(service=text)])))[0] for text in (mark, None)))
+
+
+def test_comments_above_json_cost_only_their_lines(clean, tmp_path):
+    flows, reading = read(save(tmp_path / "a", "# exported\n# today\n" + ndjson(RECORDS)))
+    assert_same(flows, clean)
+    assert reading.skipped == 2
+
+
+@pytest.mark.parametrize("size", [50, 1000, 10**6])
+def test_stray_quotes_cost_only_their_rows_among_cells_with_line_breaks(size):
+    rows = [row(n, note="a\nb" if n < 20 else "") for n in range(40)]
+    text = sheet(rows).replace(",C25,", ',"C25,').replace(",C30,", ',"C30,').encode()
+    feed = Feed("a", reading := Reading())
+    batches = [batch for at in range(0, len(text), size) for batch in feed.take(text[at : at + size])]
+    assert joined([*batches, *feed.close()]).uids.to_pylist() == [
+        f"C{n}" for n in range(40) if n not in (25, 30)
+    ]
+    assert reading.skipped == 2
+
+
+def test_a_flow_with_no_start_is_named_for_it(tmp_path, warnings):
+    record = EVE[0] | {"flow": given(EVE[0]["flow"] | {"start": None})}
+    assert len(read(save(tmp_path / "a", ndjson([record, EVE[1]])))[0]) == 1
+    assert warnings == [f"{tmp_path}/a:1: ts is unset, not a time"]
 
 
 EVE_FORMS = {
@@ -141,7 +183,9 @@ EVE_FORMS = {
     "Splunk's fields": sheet(list(map(flattened, EVE))),
     "all text": ndjson(nested({k: str(v) for k, v in flattened(record).items()}) for record in EVE),
     "no type at first": ndjson([given(EVE[0] | {"event_type": None}), EVE[1]]),
+    "an empty type": ndjson([EVE[0] | {"event_type": ""}, EVE[1]]),
     "Parquet": parquet(EVE),
+    "pandas' decimals for ids": pd.json_normalize([{"event_type": "stats"}, *EVE]).to_csv(),
 }
 
 
@@ -164,6 +208,8 @@ SIDE_FORMS = {
     "Kibana": lambda rows, log: sheet([exports.filebeat_side(item, log) for item in rows]),
     "spaces": lambda rows, _: csv(flat(rows), "; "),
     "pandas": lambda rows, _: sheet(rows),
+    "Kafka's, flattened": lambda rows, log: sheet([flattened({log: item}) for item in rows]),
+    "Filebeat in Parquet": lambda rows, log: parquet([exports.filebeat_side(item, log) for item in rows]),
 }
 
 
@@ -172,8 +218,7 @@ def test_side_logs_take_the_same_steps(form, tmp_path):
     for folder, write in (("zeek", side_tsv), ("export", SIDE_FORMS[form])):
         save(tmp_path / folder / "conn.log", tsv(ROWS))
         for log, rows in SIDES.items():
-            save(tmp_path / folder / f"{log}.log", write(rows, log))
-            assert kind_of(write(rows, log).encode()) == log
+            assert kind_of_file(save(tmp_path / folder / f"{log}_export", write(rows, log))) == log
     (found, reading), (expected, _) = read_events(tmp_path / "export"), read_events(tmp_path / "zeek")
     assert (len(found), reading.skipped) == (3, 0)
     np.testing.assert_array_equal(found, expected)
@@ -251,6 +296,14 @@ def test_a_port_of_40_point_000_is_never_taken_for_40(write, tmp_path, warnings)
         (csv(ROWS, "\t").expandtabs(), "tabs were turned to spaces"),
         ("".join(f"Nov 14 22:13:20 tap zeek: {lines([item], '#011')}" for item in ROWS), "no header"),
         (ndjson({"message": lines([item])} for item in ROWS), "TSV rows inside"),
+        (ndjson({"text": json.dumps(record)} for record in RECORDS), r"""jq -cr '.\["text"\]'"""),
+        (ndjson(map(json.dumps, RECORDS)), r"wrapper.*jq -cr \. FILE"),
+        *(
+            (pd.DataFrame(ROWS).to_json(orient=way), "one JSON object")
+            for way in ("columns", "index", "split")
+        ),
+        (parquet(pd.DataFrame(ROWS).astype({"ts": "float32"})), "32-bit floats"),
+        (gzip.compress(parquet(ROWS)), "an archive"),
         (csv([row(ts=46023.375)]), "count of days"),
         (csv([row(ts="03/04/2026 09:00:00")]), "day and the month can't be told apart"),
         (sheet([exports.filebeat(row()) | {"event.duration": 1500.5}]), "not the nanoseconds"),

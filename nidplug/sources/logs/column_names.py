@@ -118,7 +118,8 @@ _OWN_PREFIXES = {CONN: (CONN, "connection")}
 _LOOKS = re.compile(r"open_conn|conn_long")
 RAW = (
     *("_raw", "event.original", "message", "_source", "full_log", "log", "line"),
-    *("payload", "value", "event", "raw", "rawdata"),
+    *("payload", "value", "event", "raw", "rawdata", "rawmsg", "@message", "@rawstring"),
+    *("full_message", "short_message", "syslogmessage", "textpayload", "body"),
 )
 """Where a whole record may lie as text, best first."""
 

@@ -49,6 +49,11 @@ FRACTIONAL = ("ts", "duration", "synack", "ackdat")
 """All other numbers are whole."""
 FAULT = "nidplug.fault"
 """A column that says what is wrong with a row, if reading it already showed that."""
+NO_VALUE = (
+    *("NaN", "nan", "NaT", "None", "null", "NULL", "<NA>", "NA", "N/A", "n/a", "#N/A"),
+    *("\\N", "(null)", "<nil>", "[]"),
+)
+"""What other programs write for an unset value."""
 ISO_TIME = pa.timestamp("ns", "UTC")
 _OPTIONAL = (
     "uid",
@@ -69,7 +74,7 @@ _PROTOCOLS |= dict.fromkeys(("icmp6", "icmpv6", "ipv6-icmp"), flows.ICMP6)
 _PROTOCOLS["unknown_transport"] = flows.UNKNOWN_TRANSPORT
 _STATE_CODES = {state: code for code, state in enumerate(STATES)}
 _UNASKED = re.compile(r"\^(d|h+r?)")
-_LIST_MARKS = re.compile(r"""[][ '"]|^(nan|None|null|NULL|<NA>)$""")  # as in ['ssl', 'http']
+_LIST_MARKS = re.compile(r"""[][{}\s'";|]""")  # as in ['ssl' 'http'] and {ssl,http}
 _SIDES = (
     ("src", "dst"),
     ("src_port", "dst_port"),
@@ -131,6 +136,10 @@ def _turn_back(records: Records, history: pa.StringArray) -> None:
         records["state"][rows] = np.where(
             turned["proto"] == flows.TCP, _STATE_CODES["OTH"], _STATE_CODES["S0"]
         )
+
+
+def _service(text: str) -> int:
+    return service_kind("" if text in NO_VALUE else _LIST_MARKS.sub(",", text))
 
 
 def fill_ends(column: Mapping[str, pa.Array], records: Records) -> Faults:
@@ -225,7 +234,7 @@ def to_flows(table: pa.Table, reject: Callable[[int, str], None], keep_table: bo
     records["proto"] = proto
     records["state"] = state = codes_of(column["conn_state"], lambda text: _STATE_CODES.get(text.upper(), -1))
     faults["conn_state"] = state < 0, "one of Zeek's connection states"
-    records["service"] = codes_of(column["service"], lambda text: service_kind(_LIST_MARKS.sub("", text)))
+    records["service"] = codes_of(column["service"], _service)
     uid_bytes = np.diff(string_buffers(column["uid"])[0])
     faults["uid"] = (uid_bytes == 0) | (uid_bytes > MAX_UID_BYTES), f"1 to {MAX_UID_BYTES} bytes of text"
 

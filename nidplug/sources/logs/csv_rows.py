@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from nidplug.sources.logs.grid import Grid
 from nidplug.sources.logs.parser import BadLines
 
 PADDING = b"   "  # IoT-23 sets its label columns apart with this
+_MOST_ROW_LINES = 1000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -28,6 +30,32 @@ class Dialect:
 
     def are_empty(self, block: Block) -> NDArray[np.bool_]:
         return block.hold_only(self.separator.encode() + b'"')
+
+    def with_cells_joined(self, block: Block) -> tuple[Block, Block]:
+        """Puts a row with line breaks in its cells on its first line, with commas for them: Splunk's lists have them.
+
+        Returns the rows, and the lines of a last one that is still open. A stray quote costs only its own line.
+        """
+        if not self.quoted or b'"' not in block.data:
+            return block, Block(b"", 0, 0)
+        data, starts = np.frombuffer(block.data, np.uint8), block.starts
+        odd = np.flatnonzero(np.logical_xor.reduceat(data == ord('"'), starts[:-1])).tolist()
+        edge = re.escape(self.separator.encode())
+        cell = rb'(?:"(?:[^"]++|"")*+"|[^"\n%b]*+)' % edge
+        whole_row = re.compile(rb"%b(?:%b%b)*+\r?\n" % (cell, edge, cell))
+        is_inside, size, closed = np.zeros(block.lines, np.bool_), len(data), -1
+        for first, last in pairwise(odd):
+            if first > closed and whole_row.fullmatch(block.data, starts[first], starts[last + 1]):
+                is_inside[first:last], closed = True, last
+        if odd and odd[-1] > closed and block.lines - odd[-1] < _MOST_ROW_LINES:
+            size = starts[odd[-1]] if size - starts[odd[-1]] < MAX_LINE_BYTES else size
+        whole, rest = block.split(size) if size < len(data) else (block, Block(b"", 0, 0))
+        if closed < 0:
+            return whole, rest
+        data, ends, is_inside = data[:size].copy(), starts[1 : whole.lines + 1] - 1, is_inside[: whole.lines]
+        data[ends[is_inside]], kept = ord(","), np.flatnonzero(~is_inside)
+        blanks = np.repeat(ends[kept], np.diff(kept, prepend=-1) - 1)  # so that the lines keep their numbers
+        return Block(np.insert(data, blanks, ord("\n")).tobytes(), whole.first_line, whole.lines), rest
 
     def cut(self, block: Block) -> Grid:
         """Raises BadLines for those that don't fit the header."""
@@ -112,18 +140,3 @@ def _cast(name: str, texts: pa.Array, kind: pa.DataType) -> pa.Array:
         whole = texts.cast(pa.int64())
         return columns.with_values(whole, to_numpy(whole, np.int64).astype(np.float64))
     return texts.cast(kind)
-
-
-def with_cells_joined(block: Block) -> tuple[Block, Block]:
-    """Splunk puts each value of a list on a line of its own. Returns the rows on their first lines, and an open one."""
-    data = np.frombuffer(block.data, np.uint8).copy()
-    ends = np.flatnonzero(data == ord("\n"))
-    is_inside = np.searchsorted(np.flatnonzero(data == ord('"')), ends) % 2 == 1
-    closed = np.flatnonzero(~is_inside)
-    size = int(ends[closed[-1]]) + 1 if len(closed) else 0
-    whole, rest = block.split(size)
-    if len(rest.data) > MAX_LINE_BYTES:  # a quote that nothing closes
-        return block.split(len(block.data))
-    data[ends[is_inside]] = ord(",")
-    blanks = np.repeat(ends[closed], np.diff(closed, prepend=-1) - 1)
-    return Block(np.insert(data[:size], blanks, ord("\n")).tobytes(), whole.first_line, whole.lines), rest

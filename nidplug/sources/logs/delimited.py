@@ -4,6 +4,7 @@ import csv
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from nidplug.flows import Flows
 from nidplug.sources.logs import column_names, columns, foreign, segments
 from nidplug.sources.logs.blocks import Block
 from nidplug.sources.logs.column_names import CONN, Layout, layout_of
-from nidplug.sources.logs.csv_rows import PADDING, Dialect, with_cells_joined
+from nidplug.sources.logs.csv_rows import PADDING, Dialect
 from nidplug.sources.logs.parser import Parser
 from nidplug.sources.logs.side_logs import SIDE_LOGS, SideLog
 from nidplug.sources.looks import LOOK_LOGS
@@ -35,6 +36,7 @@ def _is_header(names: Sequence[str]) -> bool:
         len(known) >= 3
         or any(name.strip().lower() in ("_raw", "event.original") for name in names)
         or (bool(known) and column_names.holds_records(tuple(names)))
+        or any(not log.missing(layout_of(tuple(names), log.name).places) for log in SIDE_LOGS.values())
     )
 
 
@@ -59,6 +61,7 @@ class DelimitedParser(Parser):
         data, at, line = block.data, 0, block.first_line
         while at < len(data):
             if not self._dialect.names or data.startswith(b"#", at):
+                yield from self._feed_open_row()
                 end = data.index(b"\n", at) + 1
                 self.read_header(data[at : end - 1].decode(errors="replace"), line)
                 at, line = end, line + 1
@@ -82,20 +85,29 @@ class DelimitedParser(Parser):
 
     def _feed_rows(self, rows: Block, comments: int = 0) -> Iterator[Flows]:
         if self.holds_records:
-            yield from self._feed_records(rows)
+            yield from self._feed_records(self._whole_rows(rows))
         elif self._foreign:
             self.reading.other_records += rows.lines - comments
         else:
-            yield from super().feed(rows)
+            yield from super().feed(self._whole_rows(rows))
+
+    def _whole_rows(self, rows: Block) -> Block:
+        """A row that the next block may finish waits for it."""
+        if (start := self._open_row).lines:
+            rows = Block(start.data + rows.data, start.first_line, start.lines + rows.lines)
+        rows, self._open_row = self._dialect.with_cells_joined(rows)
+        return rows
+
+    def _feed_open_row(self) -> Iterator[Flows]:
+        """Nothing closed its quote, so each of its lines is a row."""
+        rows, self._open_row = self._open_row, _NO_ROWS
+        if rows.lines:
+            yield from self._feed_records(rows) if self.holds_records else super().feed(rows)
 
     def as_records(self, rows: Block) -> Block:
         """As JSON lines."""
         from nidplug.sources.logs.unwrap import as_json  # slow to import
 
-        if "_time" in self._dialect.names:
-            if (start := self._open_row).lines:
-                rows = Block(start.data + rows.data, start.first_line, start.lines + rows.lines)
-            rows, self._open_row = with_cells_joined(rows)
         if not (parts := list(self._tables(rows))):
             return _NO_ROWS
         table = pa.concat_tables([table for table, _ in parts])
@@ -114,7 +126,7 @@ class DelimitedParser(Parser):
         """Of a file's first lines. Returns those that follow the header."""
         for number, line in enumerate(lines):
             if self._dialect.names:
-                return Block.of(b"\n".join(lines[number:]) + b"\n", number + 1)
+                return self._whole_rows(Block.of(b"\n".join(lines[number:]) + b"\n", number + 1))
             self.read_header(line.decode(errors="replace"), number + 1)
         return _NO_ROWS
 
@@ -167,10 +179,10 @@ class DelimitedParser(Parser):
             self._dialect = Dialect(separator=separator, quoted=True)
             self.header = [*self.header[-7:], text]
             self._set_names(names, line, may_hold_records=True)
-        elif not layout_of(tuple(bare.split())).missing():
+        elif reason := foreign.in_wrapper(text.encode()):
+            raise InputError(f"{self.name}:{line}: {reason}")
+        elif "{" not in text and not layout_of(tuple(bare.split())).missing():
             raise InputError(f"{self.name}:{line}: {foreign.SPACED}")
-        elif foreign.holds_tsv_rows(text.encode()):
-            raise InputError(f"{self.name}:{line}: {foreign.WRAPPED_ROWS}")
         elif line > _MOST_TITLE_LINES or re.match(r"\d{9}", text):
             raise InputError(f"{self.name}:{line}: {foreign.HEADERLESS}")
 
@@ -257,13 +269,13 @@ class DelimitedParser(Parser):
         return super().convert(table, reject)
 
     def flush(self) -> Iterator[Flows]:
+        yield from self._feed_open_row()
         yield from self._records.flush() if self._records else ()
 
     def finish(self) -> Iterator[Flows]:
-        if self._open_row.lines:
-            self.skip(self._open_row.first_line, "a quote is not closed, so the rest of the file is lost")
+        last = list(self._feed_open_row())
         if self._records:
-            return self._records.finish()
+            return chain(last, self._records.finish())
         if not self._ever_conn and not self.holds_records and not (self.beside and self._ever_side):
             raise InputError(self._refusal or f"{self.name}:1: {foreign.HEADERLESS}")
-        return super().finish()
+        return chain(last, super().finish())

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nidplug.base.arrays import codes_of, from_numpy, strings, to_numpy
 from nidplug.flows import ICMP, ICMP6, PROTOCOLS, STATES, TCP, UDP, UNKNOWN_TRANSPORT, Flows, joined
 from nidplug.sources.logs.blocks import Block
-from nidplug.sources.logs.columns import ISO_TIME
+from nidplug.sources.logs.columns import ISO_TIME, with_values
 from nidplug.sources.logs.eve_counts import drew_only_errors, link_bytes
 from nidplug.sources.logs.eve_events import EveEvents, segment_columns
 from nidplug.sources.logs.json_lines import (
@@ -46,7 +46,7 @@ _FIELDS = {
 }
 # A record that has lost its type is known by its counts. Alerts have them too.
 _FLOW = r'"event_type"\s*:\s*"flow"|[{,]\s*"pkts_toserver"\s*:'
-_OTHER_TYPE = r'"event_type"\s*:\s*"(?i:[^f ]|f[^l]|flow[_a-z])'
+_OTHER_TYPE = r'"event_type"\s*:\s*"(?i:[^f "]|f[^l]|flow[_a-z])'
 _FIN, _SYN, _RST, _PSH = 1, 2, 4, 8
 _PROTOCOLS = {
     "tcp": TCP,
@@ -149,7 +149,6 @@ def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Ar
         code = np.where(kind == request, reply, code)
     unported = np.where(tcp | (proto == UDP), np.nan, 0)
     found = {
-        "ts": start / 1e6,
         "duration": np.where(end < 0, np.nan, np.maximum(end - start, 0) / 1e6),
         "id.orig_p": np.where(icmp, kind, np.fmax(numbers("src_port"), unported)),
         "id.resp_p": np.where(icmp, code, np.fmax(numbers("dest_port"), unported)),
@@ -165,6 +164,7 @@ def _as_conn(eve: dict[str, pa.Array], layered: NDArray[Any]) -> dict[str, pa.Ar
     services = [_SERVICES.get(name or "", name) or "-" for name in spoken.dictionary.to_pylist()]
     states = np.where(tcp, _TCP_STATES[client & 7, server & 7, answered.view(np.uint8)], other)
     return {name: from_numpy(values) for name, values in found.items()} | {
+        "ts": with_values(eve["flow.start"], start / 1e6),
         "uid": eve["flow_id"].cast(pa.string()),
         "id.orig_h": eve["src_ip"],
         "id.resp_h": eve["dest_ip"],

@@ -1,6 +1,5 @@
 """What a file holds: by its name if that tells, as it does throughout Zeek's archive, or else by its start."""
 
-import io
 import re
 import stat
 from collections.abc import Iterable
@@ -75,19 +74,15 @@ def kind_by_name(path: Path) -> str | None:
     return OTHER_LOG if _OTHER_LOGS.fullmatch(zeeks_log_in(name) or "") else None
 
 
-def _parquet_header(stream: io.BufferedReader) -> bytes:
-    import pyarrow.parquet  # slow to import
-
-    return "\t".join(column.path for column in pyarrow.parquet.ParquetFile(stream).schema).encode() + b"\n"
-
-
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         stream = decompressed(file)
         refuse_other_kinds(stream, str(path), but=PARQUET)
-        return (
-            _parquet_header(stream) if stream.peek(4).startswith(PARQUET) else read_some(stream, _HEAD_BYTES)
-        )
+        if not stream.peek(4).startswith(PARQUET):
+            return read_some(stream, _HEAD_BYTES)
+        from nidplug.sources.logs.tables import parquet_head  # slow to import
+
+        return parquet_head(stream, str(path))
 
 
 def _kind_of_text(head: bytes) -> str:
@@ -104,7 +99,7 @@ def _kind_of_text(head: bytes) -> str:
 
 @lru_cache(1 << 16)
 def _kind_by_start(path: Path, named: str | None, *_stamp: int) -> str:
-    with suppress(InputError, pa.ArrowException, UnicodeError, *READ_ERRORS):
+    with suppress(InputError, pa.ArrowException, ValueError, OverflowError, *READ_ERRORS):
         if _OWN_START.match(head := _head(path)):
             return OWN
         return named or (_kind_of_text(head) if head.strip() else EMPTY)

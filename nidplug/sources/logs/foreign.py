@@ -22,13 +22,16 @@ _TABLES = {
 }
 _TSV_ROW = re.compile(rb"\d{9}\.\d+(\\t|#011)\w+(\\t|#011)")
 _PRETTY = re.compile(rb'\s*\{\s*\n\s*"')
+_FRAME = re.compile(rb'\{"(columns":\[|\d[^"]*":\{"[^{}]*\},"\d|[^"]+":\{"\d[^"]*":)')
+_HIDDEN = re.compile(rb'\\"(conn_state|pkts_toserver)\\+"\s*:')
+_QUOTING_KEY = re.compile(rb'\s*\{[^{]*?"([\w@. -]{1,80})"\s*:\s*"\{\\"')
 _EVE_FLOW = re.compile(rb'"event_type"\s*:\s*"flow"')
 _COUNTED = re.compile(rb'pkts_to|packets"')
 HEADERLESS = (
     "there is no header that names the columns. "
     "Give the log with its #fields line (zeek-cut keeps it with -c), or a CSV with a header row"
 )
-WRAPPED_ROWS = (
+_WRAPPED_ROWS = (
     "these are Zeek's TSV rows inside another log, with no header that names the columns. "
     "Ship Zeek's logs as JSON (LogAscii::use_json=T), or export their fields"
 )
@@ -60,15 +63,26 @@ def are_sheet_days(times: pa.ChunkedArray) -> bool:
     return bool(((values > 36526) & (values < 73051)).all())
 
 
-def holds_tsv_rows(text: bytes) -> bool:
-    return bool(_TSV_ROW.search(text))
+def in_wrapper(text: bytes) -> str | None:
+    """Why the flows in these lines could not be taken out of them, and the cure. None if they have none."""
+    if _TSV_ROW.search(text):
+        return _WRAPPED_ROWS
+    if not _HIDDEN.search(text):
+        return None
+    key = _QUOTING_KEY.match(text)
+    pick = f"'.[\"{key[1].decode()}\"]'" if key else "." if text.startswith(b'"') else "PATH"
+    return f"its records lie in a wrapper that nidplug doesn't know. Write one a line: jq -cr {pick} FILE"
 
 
-def refuse_json(records: Sequence[bytes], name: str) -> None:
-    """Raises InputError if a file that starts with these can give no flow."""
+def refuse_json(lines: Sequence[bytes], records: Sequence[bytes], name: str) -> None:
+    """Raises InputError if a file that starts with these lines, which hold these records, can't be read."""
     if _PRETTY.match(text := b"\n".join(records)):
         pick = "'.hits.hits[]'" if b'"hits"' in text else "."
         raise InputError(f"{name} is pretty-printed JSON. Write one record a line: jq -c {pick} FILE")
+    if len(lines) == 1 and _FRAME.match(lines[0]):
+        raise InputError(
+            f'{name} is a whole table in one JSON object. Save it with to_json(orient="records", lines=True)'
+        )
     flows = [record for record in records if _EVE_FLOW.search(record)]
     if flows and not any(_COUNTED.search(record) or b'"src_ip"' in record for record in flows):
         raise InputError(

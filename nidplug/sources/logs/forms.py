@@ -30,8 +30,8 @@ def _is_json(lines: list[bytes]) -> bool:
     if any(line.lstrip().startswith(start) for line, start in zip(lines, (b"{", b'{"'), strict=False)):
         return True
     records = sum(line.startswith(b'{"') or bool(_PREFIX.match(line[:_SAMPLE_BYTES])) for line in lines)
-    has_header = any(
-        line.startswith(b"#") or (b"{" not in line and b"_raw" in line.lower()) for line in lines[:1]
+    has_header = any(line.startswith((b"#separator", b"#fields")) for line in lines) or any(
+        b"{" not in line and b"_raw" in line.lower() for line in lines[:1]
     )
     return records > 0 and not has_header and (2 * records >= len(lines) or b'orig_h":' in b"".join(lines))
 
@@ -51,8 +51,8 @@ def _is_eve(record: bytes) -> bool:
 
 def json_parser_for(block: Block, name: str, reading: Reading) -> JsonParser:
     """That of the sensor with the most records. Either reads the other's too."""
-    records = _records(_first_lines(block.data))
-    refuse_json(records, name)
+    records = _records(lines := _first_lines(block.data))
+    refuse_json(lines, records, name)
     if sum(map(_is_eve, records)) > sum(bool(_ZEEK_KEY.search(record)) for record in records):
         from nidplug.sources.logs.eve import EveParser  # slow to import
 

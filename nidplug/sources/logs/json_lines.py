@@ -287,6 +287,5 @@ class JsonParser(Parser):
     def finish(self) -> Iterator[Flows]:
         wanted = self.sound_rows if self.beside else self.flows
         if (self._others or self.event_rows) and not wanted and not self.bad_rows:
-            reason = foreign.WRAPPED_ROWS if foreign.holds_tsv_rows(self._start) else self.without_flows
-            raise InputError(f"{self.name}: {reason}")
+            raise InputError(f"{self.name}: {foreign.in_wrapper(self._start) or self.without_flows}")
         return super().finish()

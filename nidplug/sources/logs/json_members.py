@@ -174,6 +174,13 @@ class JsonMembers:
             found[self._members[self._codes == self._values[self.names[place]], _ROW]] = True
         return found
 
+    def repeated_objects(self) -> list[str]:
+        """The paths that any one line has several objects under, the outermost first."""
+        chosen = self._data[self._members[:, _START]] == _OPEN
+        pairs = np.sort(self._members[chosen, _ROW] << 32 | self._codes[chosen])
+        repeated = set(np.unique(pairs[1:][np.diff(pairs) == 0] & 0xFFFFFFFF).tolist())
+        return [path for path, code in self.objects.items() if code in repeated]
+
     def each_object(self, path: str) -> tuple[NDArray[np.int64], pa.Array]:
         """The line and the text of every object with this path."""
         members = self._members[self._codes == self.objects[path]]

@@ -18,7 +18,6 @@ from nidplug.sources.logs.payloads import estimated_payloads
 from nidplug.sources.reading import MOST_NAMED, Reading
 
 _UNSET = ("-", "", "(empty)", "'-")  # the last is Kibana's guard against formulas
-_NO_VALUE = ("NaN", "nan", "NaT", "None", "null", "NULL", "<NA>", "NA", "N/A", "n/a", "\\N", "(null)", "[]")
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d+$"  # too few digits for a time's seconds
 _HINTS = {
@@ -61,7 +60,7 @@ def _words(text: pa.Array, faults: dict[int, str]) -> pa.Array:
         faults |= dict.fromkeys(np.flatnonzero(is_set(text) & ~sound).tolist(), "the row is not UTF-8 text")
         text = only(text, sound).cast(pa.string())
     words = pc.ascii_trim_whitespace(text)
-    return only(words, ~cells.among(words, (*_UNSET, *_NO_VALUE)))
+    return only(words, ~cells.among(words, (*_UNSET, *columns.NO_VALUE)))
 
 
 def _answers(text: pa.Array) -> pa.Array:
@@ -69,6 +68,16 @@ def _answers(text: pa.Array) -> pa.Array:
     printed = from_numpy(matching(text, r"^\[.*\]$"))
     text = pc.if_else(printed, pc.replace_substring_regex(text, r"""[\[\]'"]""", ""), text)
     return pc.replace_substring_regex(text, r"(^|,) ", r"\1")
+
+
+def _flow_ids(texts: pa.Array) -> pa.Array:
+    """A double would round the largest. But pandas makes doubles of them all, if any record has none."""
+    whole = only(texts, matching(texts, r"^(\d{1,19}|1[0-7]\d{18})$")).cast(pa.uint64())
+    if whole.null_count == texts.null_count:
+        return whole
+    numbers = cells.plain_numbers(texts)
+    sound = (numbers >= 0) & (numbers < 2.0**64)
+    return pc.coalesce(whole, only(from_numpy(np.where(sound, numbers, 0).astype(np.uint64)), sound))
 
 
 def _fault(name: str, value: str, expected: str) -> str:
@@ -147,10 +156,15 @@ class Mapper:
             return _answers(values) if name == "answers" else values
         if pa.types.is_timestamp(given) and (name == "ts" or kind == ISO_TIME):
             return values.cast(ISO_TIME)
+        if name == "ts" and given == pa.float32():
+            raise InputError(
+                f"{self._name}: its times are 32-bit floats, which round them to two minutes. "
+                "Load the log again, and keep ts in 64 bits"
+            )
         if kind == pa.bool_():
             return values if given == kind else cells.flags_of(as_text(values))
-        if kind == pa.uint64():  # a flow_id, which a double would round
-            return only(values, matching(values, r"^(\d{1,19}|1[0-7]\d{18})$")).cast(kind)
+        if kind == pa.uint64():
+            return _flow_ids(values)
         if pa.types.is_duration(given):
             numbers = to_numpy(values, np.int64, np.nan) / _TICKS[given.unit]
             self._durations.are_seconds = True

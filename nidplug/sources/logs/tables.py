@@ -21,6 +21,8 @@ from nidplug.sources.logs.unwrap import as_json, unwrapped
 from nidplug.sources.logs.zeek_events import side_events
 from nidplug.sources.reading import Reading
 
+_HEAD_ROWS = 50
+
 
 def _flat(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
@@ -132,14 +134,27 @@ def _parsed(pieces: Iterable[pa.Table], name: str, reading: Reading, beside: boo
     yield from parser.finish() if parser else ()
 
 
+def _names_in(file: Parquet) -> tuple[str, ...]:
+    return tuple(_flat(pa.Table.from_batches([], file.schema)).column_names)
+
+
+def parquet_head(stream: io.BufferedReader, name: str) -> bytes:
+    """Text that shows which log it is: a header, or its first rows as JSON where only they can tell."""
+    file = Parquet(stream, name)
+    if column_names.holds_records(names := _names_in(file)) or "_path" in layout_of(names).places:
+        for piece in file.pieces(file.schema.names):
+            return as_json(rows := _flat(piece[:_HEAD_ROWS]), range(len(rows))).data
+    return "\t".join(names).encode() + b"\n"
+
+
 def read_parquet(
     stream: io.BufferedReader, name: str, reading: Reading, beside: bool = False
 ) -> Iterator[Flows]:
     if not stream.seekable():
-        raise InputError(f"{name}: Parquet can't be read from a pipe; name the file")
+        raise InputError(f"{name}: Parquet can't be read from a pipe or an archive; name the file itself")
     try:
         file = Parquet(stream, name)
-        names = tuple(_flat(pa.Table.from_batches([], file.schema)).column_names)
+        names = _names_in(file)
         log = SIDE_LOGS.get(column_names.side_log_of(names) or "") if beside else None
         # An export that names each row's log may hold several.
         is_mixed = "_path" in layout_of(names).places and not column_names.are_zeeks_own(names)

@@ -120,6 +120,19 @@ def _named(lines: pa.Array, members: JsonMembers) -> pa.Array:
     return pc.coalesce(_tagged(lines, tags), lines)
 
 
+def _list_in(members: JsonMembers) -> str | None:
+    """The path of a search's hits, or of any list of records in lines that have no address outside it."""
+    if path := next((path for path in _LISTS if path in members.objects), None):
+        return path
+    names = members.names
+    addresses = {*_addressed(names), *(at for at, name in enumerate(names) if name.endswith("orig_h"))}
+    for path in members.repeated_objects()[:_MOST_SHAPES]:
+        outer = tuple(at for at in addresses if not names[at].startswith(f"{path}."))
+        if _wraps(members, path) and not members.has(outer)[members.each_object(path)[0]].any():
+            return path
+    return None
+
+
 def _listed(lines: pa.Array, members: JsonMembers, path: str) -> pa.Array:
     """A line for each hit, in place of the answer that lists them."""
     rows, hits = members.each_object(path)
@@ -134,7 +147,7 @@ def _peeled(lines: pa.Array) -> tuple[pa.Array, bool]:
     if not (wrapped := are_wrapped(lines)).any():
         return lines, False
     members = JsonMembers(pc.coalesce(only(lines, wrapped), _join("")))
-    if path := next((path for path in _LISTS if path in members.objects), None):
+    if path := _list_in(members):
         return _listed(lines, members, path), True
     inner = _quoted(members)
     if inner.null_count:
@@ -144,7 +157,7 @@ def _peeled(lines: pa.Array) -> tuple[pa.Array, bool]:
 
 
 def unwrapped(block: Block) -> Block:
-    """Line for line, but that a search's answer becomes a line for each hit."""
+    """Line for line, but that a list of records becomes a line for each."""
     lines = lines_of(block)
     for _ in range(_MOST_WRAPPERS):
         lines, has_more = _peeled(lines)
