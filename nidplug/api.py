@@ -22,6 +22,7 @@ from nidplug.alerts.rules import Rule
 from nidplug.detector import Step
 from nidplug.errors import InputError, OutputError
 from nidplug.flows import Flows
+from nidplug.history.brief import BriefStore
 from nidplug.history.queries import History
 from nidplug.history.store import Store
 from nidplug.hunting import search
@@ -156,7 +157,7 @@ class Stream:
         self._on_step = keep(self._sensor, SCORED, Checkpoint(None), history)
         scored = self.score(table, **side_logs)
         history.add_incidents([*scored.leads, *scored.alerts])
-        history.write()
+        history.finish()
         if history.failing or history.lost_flows or history.lost_incidents:
             raise OutputError(f"can't write the history {history.path}: TMPDIR names another place for it")
         return scored
@@ -214,7 +215,7 @@ class LoadedModel:
         question = Question(since, until, new_since, parse_hosts(_several(hosts)), _several(classes))
         with tempfile.TemporaryDirectory(prefix="nidplug-") as folder:
             whole = Settings(history_days=ALL_DAYS, history_disk=ALL_DISK)
-            with closing(Store(Path(folder), whole, self._policy)) as history:
+            with closing(BriefStore(Path(folder), whole, self._policy)) as history:
                 scored = self.stream()._score_into(history, table, side_logs)
             return replace(_hunt(Path(folder), question, self._policy.allowlist), scored=scored)
 

@@ -47,6 +47,8 @@ class _Prepared(NamedTuple):
     """None for a step of events alone."""
     features: Features | None = None
     repeated: Repeated | None = None
+    verdicts: Verdicts | None = None
+    """The flow model's, before they are vetted."""
 
 
 def _grow(owners: Iterable[Judge | FlowJudge | Site], scale: int) -> None:
@@ -116,6 +118,14 @@ class Detector:
         while left := min(len(flows) - start, self._features.until_mark):
             yield flows.cut(start, start := start + min(left, _STEP))
 
+    def _with_verdicts(self, steps: Iterable[_Prepared], budget: Budget | None) -> Iterator[_Prepared]:
+        for step in steps:
+            if step.features is None:
+                yield step
+                continue
+            given = self.known.verdicts(step.activity.flows.flows.records) if self.known else None
+            yield step._replace(verdicts=given or self._flow_judge.verdicts(step.features, budget))
+
     def _tell(self, activity: Activity, found: list[Findings]) -> list[Alert]:
         """`found` are the flow judge's."""
         for findings in found:
@@ -134,23 +144,20 @@ class Detector:
         budget: Budget | None = None,
         threaded: bool = False,
     ) -> list[Alert]:
-        """The listener's alerts. If `threaded`, reading and features run ahead, with the same results."""
-        steps = (
-            prefetched(self._prepared(prefetched(in_steps(batches, _STEP), 1)), 1)
-            if threaded
-            else self._prepared(batches)
-        )
+        """The listener's alerts. If `threaded`, each stage runs ahead of the next, with the same results."""
+        steps = self._prepared(prefetched(in_steps(batches, _STEP), 1) if threaded else batches)
+        steps = self._with_verdicts(prefetched(steps, 1) if threaded else steps, budget)
+        if threaded and not self.scorer.engine.on_gpu:  # where one thread must drive both networks
+            steps = prefetched(steps, 1)
         alerts: list[Alert] = []
-        for activity, flows, features, repeated in steps:
-            if flows is None or features is None or repeated is None:
+        for activity, flows, features, repeated, verdicts in steps:
+            if flows is None or features is None or repeated is None or verdicts is None:
                 alerts += self._tell(activity, [])
                 continue
             if features.growth:
                 _grow((*self._judges, self._flow_judge), features.growth.scale)
                 self.counts.crowded += features.growth.is_full
             seen = activity.flows
-            given = self.known.verdicts(seen.flows.records) if self.known else None
-            verdicts = given or self._flow_judge.verdicts(features, budget)
             found, cleared = self._flow_judge.vet(activity, features, verdicts)
             alerts += self._tell(activity, found)
             if self.listener:

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+_CACHE_LINE = 16  # in floats
+
 
 def _bits(buffer: pa.Buffer, array: pa.Array) -> NDArray[np.bool_]:
     bits = np.unpackbits(np.frombuffer(buffer, np.uint8), count=array.offset + len(array), bitorder="little")
@@ -60,3 +62,14 @@ def end_to_end(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Joins records of one type. numpy would copy them a field at a time, which is ten times slower."""
     whole = np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts])
     return whole.view(parts[0].dtype)
+
+
+def staggered(rows: int, columns: int) -> NDArray[np.float32]:
+    """Room for at least so many. A row is an odd number of cache lines, or a column would all compete for one."""
+    return np.empty((rows, (columns // _CACHE_LINE + 1 | 1) * _CACHE_LINE), np.float32)
+
+
+def apart(records: NDArray[Any], name: str) -> NDArray[Any]:
+    """A copy of one field, in one piece. numpy would copy it a part at a time."""
+    kind, offset = records.dtype.fields[name][:2]  # type: ignore[index]
+    return np.frombuffer(records.getfield(f"V{kind.itemsize}", offset).copy().data, kind)

@@ -58,3 +58,10 @@ def fetch(_: Any, table: Any, offset: Any) -> Any:
 def inlined(function: F) -> F:
     """A part of a kernel. Inlining spares the reference counting of its array arguments."""
     return cast(F, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@lean
+def fetch_row(table: Any, row: int) -> None:
+    """All of one record. The row may lie beyond the end."""
+    for offset in range(0, table.itemsize + 63, 64):
+        fetch(table, row * table.itemsize + min(offset, table.itemsize - 1))

@@ -7,7 +7,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nidplug.base.arrays import string_buffers, strings
-from nidplug.base.jit import inlined, kernel
+from nidplug.base.jit import inlined, kernel, lean
+from nidplug.base.table import mix
+from nidplug.base.wide import word_at
 
 Padded = NDArray[np.uint8]
 """One text, or texts x width."""
@@ -52,6 +54,30 @@ def digests(texts: Padded) -> NDArray[np.int64]:
     return out
 
 
+@lean
+def key_of(text: Padded) -> int:
+    """Quicker than a digest, but only of a whole text, whose width is a multiple of eight. 0 if it is empty."""
+    key = 0
+    for at in range(0, len(text) - 7, 8):
+        word = word_at(text, at)
+        if not word:
+            break
+        key = mix(key, word)
+    return key
+
+
+@lean
+def _keys(texts: Padded, out: NDArray[np.int64]) -> None:
+    for row in range(len(texts)):
+        out[row] = key_of(texts[row])
+
+
+def keys_of(texts: Padded) -> NDArray[np.int64]:
+    out = np.empty(len(texts), np.int64)
+    _keys(texts, out)
+    return out
+
+
 @kernel
 def _fill(offsets: NDArray[np.int32], data: NDArray[np.uint8], out: Padded) -> None:
     for row in range(len(out)):
@@ -69,7 +95,20 @@ def padded(texts: pa.StringArray | Sequence[str], width: int) -> Padded:
     return out
 
 
+@lean
+def _pack(texts: Padded, offsets: NDArray[np.int32], data: NDArray[np.uint8]) -> None:
+    size = 0
+    for row in range(len(texts)):
+        for at in range(texts.shape[1]):
+            if not texts[row, at]:
+                break
+            data[np.uint64(size)], size = texts[row, at], size + 1
+        offsets[row + 1] = size
+
+
 def unpadded(texts: Padded) -> pa.StringArray:
-    held = texts != 0
-    offsets = np.concatenate([[0], np.cumsum(np.count_nonzero(held, axis=1))]).astype(np.int32)
-    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(texts[held]))
+    offsets, data = np.zeros(len(texts) + 1, np.int32), np.empty(texts.size, np.uint8)
+    _pack(texts, offsets, data)
+    return pa.StringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(data[: offsets[-1]].copy())
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import inlined, lean
+from nidplug.base.jit import fetch, inlined, lean
 from nidplug.base.memory import sparse_zeros
 from nidplug.base.slots import WAYS
 from nidplug.base.stored import Snapshot, Stored
@@ -34,6 +34,13 @@ def mix(one: Any, other: Any) -> int:
 @inlined
 def _set_of(index: Index, key: int) -> int:
     return (key >> 16) & (len(index) - 2)
+
+
+@lean
+def foresee(index: Index, key: int) -> None:
+    """Starts to load the set of a key that will soon be looked for."""
+    for part in (0, 64):
+        fetch(index, _set_of(index, key) * index.strides[0] + part)
 
 
 @lean

@@ -13,6 +13,7 @@ from nidplug.base.jit import inlined, lean
 
 COMPARED, MOVED = 64, 32
 """Bytes."""
+SQUARE = 8
 
 
 def _vector_at(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: int) -> Any:
@@ -67,6 +68,35 @@ def move(_: Any, data: Any, at: Any, out: Any, to: Any) -> Any:
         builder.store(found, _vector_at(context, builder, out, arguments[2], arguments[3], MOVED), align=1)
 
     return numba.void(data, numba.int64, out, numba.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def turn(_: Any, values: Any, row: Any, column: Any, out: Any) -> Any:
+    """Copies a SQUARE of 32-bit floats, whose corner is there, to its place in the transposed `out`."""
+
+    def generate(context: Any, builder: Any, __: Any, arguments: Any) -> None:
+        def line(kind: Any, array: Any, row: Any, column: Any, number: int) -> Any:
+            place = [builder.add(row, row.type(number)), column]
+            start = cgutils.get_item_pointer(
+                context, builder, kind, context.make_array(kind)(context, builder, array), place
+            )
+            return builder.bitcast(start, ir.VectorType(ir.FloatType(), SQUARE).as_pointer())
+
+        given, top, left, turned = arguments
+        lines = [builder.load(line(values, given, top, left, number), align=4) for number in range(SQUARE)]
+        half, kind = SQUARE // 2, ir.VectorType(cgutils.int32_t, SQUARE)
+        for _ in range(half.bit_length()):  # riffles, as of cards
+            lines = [
+                builder.shuffle_vector(
+                    one, other, kind([start + at // 2 + at % 2 * SQUARE for at in range(SQUARE)])
+                )
+                for one, other in zip(lines[:half], lines[half:], strict=True)
+                for start in (0, half)
+            ]
+        for number, found in enumerate(lines):
+            builder.store(found, line(out, turned, left, top, number), align=4)
+
+    return numba.void(values, numba.int64, numba.int64, out), generate
 
 
 @inlined

@@ -111,7 +111,7 @@ def command(
     if as_json and as_csv:
         raise click.UsageError("give --json or --csv, not both")
     question = Question(since, until, new_since, parse_hosts(hosts), kinds)
-    with opened(settings, inputs) as history, seldom_collected():
+    with opened(settings, inputs, is_brief=True) as history, seldom_collected():
         allowlist = with_own_traffic(allowlist_of(settings), settings)
         found = question.answer(history, allowlist, None if marked else settings.state_folder)
         if report:

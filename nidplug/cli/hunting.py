@@ -22,10 +22,13 @@ SETTINGS = ("state", "out", *SITE, "sensor_name", "memory", *MODEL, *ROUTES)
 
 
 @contextmanager
-def opened(settings: Settings, inputs: tuple[Path, ...], changes_state: bool = False) -> Iterator[History]:
+def opened(
+    settings: Settings, inputs: tuple[Path, ...], changes_state: bool = False, is_brief: bool = False
+) -> Iterator[History]:
     """Logs are scored into a history that is gone afterwards. A state folder is only read.
 
     A command that `changes_state`, its allowlist or its marks, may be given both.
+    A history that `is_brief` has all the incidents of the logs, but only the conversations of their destinations.
     """
     if not inputs:
         if not settings.state_folder:
@@ -43,7 +46,7 @@ def opened(settings: Settings, inputs: tuple[Path, ...], changes_state: bool = F
         if kept := [path for path in allowlist_paths(settings) if path != settings.allowlist]:
             (Path(folder) / NAME).symlink_to(kept[0].absolute())  # the real state's entries count here too
         own = replace(settings, state=Path(folder), out=None, history_days=ALL_DAYS, history_disk=ALL_DISK)
-        is_whole = score_into_history(inputs, own)
+        is_whole = score_into_history(inputs, own, is_brief)
         yield History(Path(folder))
     if not is_whole:
         context.exit(SKIPPED_INPUT)

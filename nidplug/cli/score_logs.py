@@ -1,7 +1,6 @@
 """`nidplug score`, from logs to alerts: in this process, or on a cluster."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -19,6 +18,7 @@ from nidplug.cli.progress import Bar, size_on_disk
 from nidplug.counts import Counts
 from nidplug.detector import Step
 from nidplug.errors import InputError
+from nidplug.history.brief import BriefStore
 from nidplug.history.store import Store
 from nidplug.judges.scorer import Scorer
 from nidplug.model import Model
@@ -84,7 +84,7 @@ def summarise(counts: Counts, reading: Reading, alerts: int, seconds: float) -> 
 
 
 def _finish(history: Store, checkpoint: Checkpoint, reading: Reading) -> None:
-    history.write(trim_seconds=math.inf)
+    history.finish()
     checkpoint.when_saved += [history.note_saved, history.close]
     if history.failing or history.lost_flows:
         reading.skip(str(history.path), "it lacks some of these flows")
@@ -97,6 +97,7 @@ def score_here(
     model: Model,
     policy: Policy,
     reading: Reading,
+    store: type[Store] = Store,
 ) -> Scored:
     paths, scorer = [path for some in logs for path in some], Scorer.of(model, settings)
     sensors, total = by_sensor(paths), size_on_disk(paths)
@@ -112,7 +113,7 @@ def score_here(
 
             scores = stack.enter_context(closing(open_scores(settings.scores)))
         history = (
-            stack.enter_context(closing(Store(settings.state, settings, policy))) if settings.state else None
+            stack.enter_context(closing(store(settings.state, settings, policy))) if settings.state else None
         )
         if STDIN in paths:
             stack.enter_context(ended_by_signal())
@@ -151,12 +152,14 @@ def score_here(
     return Scored(alerts, leads, counts)
 
 
-def score_into_history(inputs: tuple[Path, ...], settings: Settings) -> bool:
+def score_into_history(inputs: tuple[Path, ...], settings: Settings, is_brief: bool) -> bool:
     """For a state that is thrown away, so it gets no checkpoint. Whether all of the input was read."""
     started, model = time.monotonic(), Model.load(settings.model)
     policy, reading = Policy.of(settings, model.classes), Reading(model.needs_details, events=True)
     policy.allowlist = with_own_traffic(policy.allowlist, settings)
-    alerts, _, counts = score_here(logs_of(inputs), Checkpoint(None), settings, model, policy, reading)
+    alerts, _, counts = score_here(
+        logs_of(inputs), Checkpoint(None), settings, model, policy, reading, BriefStore if is_brief else Store
+    )
     summarise(counts, reading, len(alerts), time.monotonic() - started)
     return not (reading.skipped or counts.evicted_unalerted)
 

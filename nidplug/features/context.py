@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import AHEAD, fetch, kernel
+from nidplug.base.jit import AHEAD, fetch_row, kernel
 from nidplug.base.slots import WAYS, Slots
 from nidplug.flows import Records
 
@@ -55,9 +55,7 @@ def _roll(
     out: NDArray[np.float32],
 ) -> None:
     for row, slot in enumerate(slots):
-        soon = slots[min(row + AHEAD, len(slots) - 1)] * entries.itemsize
-        fetch(entries, soon)
-        fetch(entries, soon + entries.itemsize - 1)
+        fetch_row(entries, slots[min(row + AHEAD, len(slots) - 1)])
         if interim[row]:  # judged as if it ended now, but on a copy in the spare last slot
             if fresh[row]:
                 entries[slot]["clock"] = -np.inf

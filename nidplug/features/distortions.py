@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import lean
+from nidplug.base.jit import AHEAD, fetch_row, lean
 from nidplug.base.memory import sparse_zeros
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.base.table import mix
@@ -40,6 +40,19 @@ def _key(flow: Record) -> int:
 
 
 @lean
+def _event_key(event: Record) -> int:
+    what = mix(
+        mix(event["whole_name"], event["path"] ^ event["account"]), event["depth"] << 16 | event["verb"]
+    )
+    return mix(_key(event["flow"]), what + event["log"])
+
+
+@lean
+def _slot(table: Records, key: int) -> int:
+    return key >> 24 & len(table) - 1
+
+
+@lean
 def _is_copy(latest: Record, key: int, time: float) -> bool:
     apart = abs(time - latest["ts"])
     return bool(
@@ -53,11 +66,12 @@ def _sort_flows(
 ) -> tuple[int, int, int, int]:
     copies = pieces = half_seen = talks = 0
     for row, flow in enumerate(records):
+        fetch_row(table, _slot(table, _key(records[min(row + AHEAD, len(records) - 1)])))
         # With a bad checksum, each packet is a row that counts none. A flood of those is still a flood.
         if flow["interim"] or not flow["orig_pkts"] + flow["resp_pkts"]:
             continue
         key = _key(flow)
-        slots[row] = key >> 24 & len(table) - 1
+        slots[row] = _slot(table, key)
         latest = table[slots[row]]
         is_packet = (
             flow["proto"] == TCP
@@ -78,11 +92,9 @@ def _sort_flows(
 @lean
 def _sort_events(table: Records, events: Records, repeats: NDArray[np.bool_]) -> None:
     for row, event in enumerate(events):
-        what = mix(
-            mix(event["whole_name"], event["path"] ^ event["account"]), event["depth"] << 16 | event["verb"]
-        )
-        key = mix(_key(event["flow"]), what + event["log"])
-        latest = table[key >> 24 & len(table) - 1]
+        fetch_row(table, _slot(table, _event_key(events[min(row + AHEAD, len(events) - 1)])))
+        key = _event_key(event)
+        latest = table[_slot(table, key)]
         repeats[row] = _is_copy(latest, key, event["flow"]["ts"])
         if repeats[row]:
             latest["copies"] += 1

@@ -6,20 +6,24 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.base.jit import kernel
+from nidplug.base.arrays import staggered
+from nidplug.base.jit import lean
+from nidplug.base.wide import SQUARE, turn
 
-_CACHE_LINE = 16  # in values
 
-
-@kernel
+@lean
 def _rescale(
     logs: NDArray[np.float32], low: NDArray[np.float32], gain: NDArray[np.float32], out: NDArray[np.float32]
 ) -> None:
-    for feature, column in enumerate(logs):  # apart from the transposing, so that both are vectorised
+    for feature in range(len(logs)):
         least, factor = low[feature], gain[feature]
         for row in range(len(out)):
-            column[row] = min(max((column[row] - least) * factor, np.float32(0)), np.float32(1))
-    for row in range(len(out)):
+            logs[feature, row] = min(max((logs[feature, row] - least) * factor, np.float32(0)), np.float32(1))
+    whole = len(out) - len(out) % SQUARE if len(logs) >= SQUARE else 0
+    for row in range(0, whole, SQUARE):
+        for feature in range(0, len(logs), SQUARE):
+            turn(logs, min(feature, len(logs) - SQUARE), row, out)
+    for row in range(whole, len(out)):
         for feature in range(len(logs)):
             out[row, feature] = logs[feature, row]
 
@@ -48,8 +52,7 @@ class Scaling:
         # A feature that never varied in training has untrained weights, so it must stay silent.
         gain = np.divide(1, span, out=np.zeros_like(span), where=span > 0)
         out = np.empty(values.shape[::-1], np.float32)
-        # An odd number of cache lines to a feature, or the features of one flow would all compete for one.
-        logs = np.empty((len(values), (len(out) // _CACHE_LINE + 1 | 1) * _CACHE_LINE), np.float32)
+        logs = staggered(len(values), len(out))
         _log1p(values, logs[:, : len(out)])
         _rescale(logs, low, gain, out)
         return out

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nidplug.base.arrays import staggered
 from nidplug.base.slots import digest
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.features import per_flow
@@ -119,8 +120,9 @@ class FeatureStream:
     def extract(self, records: Records) -> Features:
         growth = self._grow() if self._since_mark >= MARK else None
         evictions, self._since_mark = self.evictions, self._since_mark % MARK + len(records)
-        values = np.empty((len(NAMES), len(records)), np.float32)
-        per_flow.describe(records, values[: len(per_flow.NAMES)])
+        room = staggered(len(NAMES), len(records))
+        values = room[:, : len(records)]
+        per_flow.describe(records, room[: len(per_flow.NAMES)])
 
         starts = records["ts"].copy()
         log_sizes = np.log(1 + values[ROW["orig_payload"]] + values[ROW["resp_payload"]])
@@ -152,7 +154,7 @@ class FeatureStream:
         ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
             context, first = self._contexts[name], ROW[f"{name}_flows"]
             claimed = at_target if keys is None else context.slots.claim(keys, head_start.copy())
-            return context.roll(claimed, facts, novel, tokens, values[first : first + len(STATISTICS)])
+            return context.roll(claimed, facts, novel, tokens, room[first : first + len(STATISTICS)])
 
         # A channel has no peers or ports to count, so it counts the flows that carried nothing.
         _, new_channel = roll("channel", channels := digest(pair, port), log_sizes == 0, src_port)

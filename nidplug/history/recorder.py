@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from nidplug.base.arrays import end_to_end
 from nidplug.base.stored import Snapshot, Stored
 from nidplug.flows import Flows, Records
 from nidplug.history.database import storable
@@ -50,6 +51,17 @@ class Recorder:
         self._latest = float(ends.max(initial=self._latest, where=ends < min(now, time.time()) + HOUR))
         if len(self._segments) < _MOST_SEGMENTS:
             self._segments |= flows.segments
+
+    def close_all(self) -> None:
+        self._closed.append(self._rollup.changed())
+        self._rollup.mark(changed=False)
+
+    def take_closed(self) -> Records:
+        rows, self._closed = self._all_closed(), []
+        return rows
+
+    def give_back(self, rows: Records) -> None:
+        self._closed.append(rows)
 
     def shed(self, most: int) -> int:
         """Drops the oldest rows that wait, down to so many. Returns the flows that they held."""
@@ -102,7 +114,7 @@ class Recorder:
             )
 
     def _all_closed(self) -> Records:
-        return np.concatenate([np.empty(0, ROW), *self._closed], dtype=ROW)
+        return end_to_end([np.empty(0, ROW), *self._closed])
 
     def snapshot(self) -> Snapshot:
         notes = {

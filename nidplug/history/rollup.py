@@ -228,7 +228,7 @@ class Rollup:
             (index, rows, source_index, sources, folded_keys, counters),
             np.ascontiguousarray(flows.records),
             named,
-            padded.digests(named["name"]),
+            padded.keys_of(named["name"]),
             facts,
             counted_until,
             self._evicted,

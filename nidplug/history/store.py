@@ -1,6 +1,7 @@
 """Keeps a site's history on disk. No judge reads it, and none of its faults stops detection."""
 
 import logging
+import math
 import os
 import sqlite3
 from collections.abc import Callable, Iterable
@@ -73,9 +74,12 @@ class Store:
         )
         recorder.add(flows, facts, features.clock.earliest)
         if recorder.waiting >= WRITE_AT:
-            if not self.failing:  # or trying would become the main job
-                self.write(open_rows=False)
-            self.lost_flows += recorder.shed(MOST_WAITING)
+            self._make_room(recorder)
+
+    def _make_room(self, recorder: Recorder) -> None:
+        if not self.failing:  # or trying would become the main job
+            self.write(open_rows=False)
+        self.lost_flows += recorder.shed(MOST_WAITING)
 
     def add_incidents(self, states: Iterable[Alert]) -> None:
         self._incidents |= {(state.id, state.status): state for state in states}
@@ -107,6 +111,10 @@ class Store:
         if self._attempt(write_all) and self.failing:
             self.failing = False
             log.info("the history is being written again")
+
+    def finish(self) -> None:
+        """After the last flows and incidents of some logs."""
+        self.write(trim_seconds=math.inf)
 
     def note_saved(self) -> None:
         """To be called after each checkpoint."""

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.addresses import is_group, is_ipv4
-from nidplug.base.jit import lean
+from nidplug.base.arrays import apart
+from nidplug.base.jit import AHEAD, fetch_row, lean
 from nidplug.base.padded import Padded, unpadded
 from nidplug.base.sieve import Marks, Sieve, holds, repeats
 from nidplug.base.stored import Part
-from nidplug.base.table import Index, Table, claim, find, mix
+from nidplug.base.table import Index, Table, claim, find, foresee, mix
 from nidplug.events import ATTEMPT, LOOKUP, REQUEST
 from nidplug.features import per_flow
 from nidplug.features.distortions import is_half_seen
@@ -172,6 +173,14 @@ def _see_flow(tables: Tables, flow: Record, named: Record, name: Record, fact: R
 
 
 @lean
+def _foresee(tables: Tables, flow: Record, name: Record, way: int) -> None:
+    """Where `_visit` will most likely look."""
+    destination = name["domain"] or _key(flow["dst"])
+    foresee(tables[2], destination)
+    foresee(tables[4], mix(_key(flow["src"]) + way, destination))
+
+
+@lean
 def _see(
     tables: Tables,
     events: tuple[Records, Records, Records, Records],
@@ -182,10 +191,14 @@ def _see(
     (told, as_flows, asked, event_facts), (records, named, names, facts), done = events, flows, 0
     for row, due in enumerate(before):
         for at in range(done, due):
+            soon = min(at + AHEAD, len(told) - 1)
+            fetch_row(told, soon)
+            _foresee(tables, as_flows[soon], asked[soon], as_flows[soon]["dst_port"] == DNS_PORT)
             _see_event(tables, told[at], as_flows[at], asked[at], event_facts[at])
             done = at + 1
         if row < len(records):
-            own = min(row, len(named) - 1)
+            own, soon = min(row, len(named) - 1), min(row + AHEAD, len(records) - 1)
+            _foresee(tables, records[soon], names[min(soon, len(names) - 1)], 0)
             facts[row]["sent"], facts[row]["received"] = per_flow.payloads(records[row])
             facts[row]["failed"], facts[row]["half_seen"] = (
                 per_flow.has_failed(records[row]),
@@ -201,6 +214,8 @@ def _destinations(events: Records, asked: Records, out: Padded) -> None:
             continue
         start = asked[row]["domain_at"] if event["kind"] == LOOKUP else 0
         for at in range(start, out.shape[1]):
+            if not event["name"][at]:
+                break
             out[row, at - start] = event["name"][at]
 
 
@@ -261,7 +276,7 @@ class Site:
 
     def _activity(self, flows: Flows, events: Records, before: NDArray[np.intp]) -> Activity:
         """Each flow comes after `before` of the events."""
-        records, as_flows = np.ascontiguousarray(flows.records), np.ascontiguousarray(events["flow"])
+        records, as_flows = np.ascontiguousarray(flows.records), apart(events, "flow")
         self._note_segments(flows)
         named = self._join.named(events, before, records, flows.uids)
         asked, facts, event_facts = (
@@ -292,7 +307,7 @@ class Site:
             Seen(
                 replace(flows, records=records, named=named),
                 facts,
-                own if named is None else np.ascontiguousarray(named["name"]),
+                own if named is None else apart(named, "name"),
                 np.arange(len(flows)) + before,
             ),
             Seen(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nidplug.base.jit import inlined, kernel
-from nidplug.base.padded import Padded, digests, padded, step_digest
+from nidplug.base.padded import Padded, digests, key_of, padded, step_digest
 from nidplug.base.table import mix
 from nidplug.flows import NAME_BYTES, Records
 
@@ -31,7 +31,7 @@ PARENT, SUFFIX, WILDCARD, EXCEPTION, SHARED, INSIDE, SITE, TOP = (1 << bit for b
 """A rule lies under it; the Public Suffix List's three; a shared, a local or a trusted suffix; a popular key."""
 _FLAGS = 0xFF
 _OF_SUFFIX, _OF_KEY = range(2)
-_BUCKET_BITS = 17
+_BUCKET_BITS, _RECENT = 17, 2048
 _DOT, _COLON, _ZERO, _NINE = b".:09"
 Rules = NDArray[np.int64]
 
@@ -120,14 +120,20 @@ def describe(
     names: Padded, table: Rules, buckets: NDArray[np.int32], known: NDArray[np.uint16], out: Records
 ) -> None:
     """Fills zeroed NAME records. `buckets` says where each bucket of `known` begins."""
+    recent = np.zeros((_RECENT, 2), np.int64)  # most names have just come up: their keys and rows
     for row in range(len(names)):
+        quick = key_of(names[row])
+        if not quick:
+            continue
+        if recent[quick % _RECENT, 0] == quick:
+            out[row] = out[recent[quick % _RECENT, 1]]
+            continue
+        recent[quick % _RECENT, 0], recent[quick % _RECENT, 1] = quick, row
         key = end = dots = 0
         while end < names.shape[1] and names[row, end]:
             key = step_digest(key, names[row, end])
             dots += names[row, end] == _DOT
             end += 1
-        if not end:
-            continue
         name = out[row]
         name["key"] = name["domain"] = key
         if _is_address(names, row, end):

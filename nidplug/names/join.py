@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nidplug.base.jit import lean
-from nidplug.base.padded import copy, digests, padded
+from nidplug.base.jit import AHEAD, fetch_row, lean
+from nidplug.base.padded import copy, key_of, keys_of, padded
 from nidplug.base.stored import Part
-from nidplug.base.table import Index, Table, claim, find, mix, release
+from nidplug.base.table import Index, Table, claim, find, foresee, mix, release
 from nidplug.events import LOOKUP, REQUEST, UID_BYTES, address_digests
 from nidplug.flows import BY_HANDSHAKE, BY_LOOKUP, BY_PROXY, BY_REQUEST, NAME_BYTES, NAMED, Record, Records
 
@@ -45,8 +45,8 @@ def _note_lookup(index: Index, answers: Records, event: Record) -> None:
 
 
 @lean
-def _note_connection(index: Index, connections: Records, event: Record, uid: int) -> None:
-    key = _connection(event["flow"], uid)
+def _note_connection(index: Index, connections: Records, event: Record) -> None:
+    key = _connection(event["flow"], key_of(event["uid"]))
     row, is_new = find(index, key), False
     if row < 0:
         row, is_new = claim(index, key)
@@ -85,10 +85,22 @@ def _look_up(index: Index, answers: Records, flow: Record, address: int, named: 
 
 
 @lean
+def _foresee_event(lookups: Index, open_index: Index, events: Records, at: int) -> None:
+    fetch_row(events, at + 2 * AHEAD)
+    event = events[min(at + AHEAD, len(events) - 1)]
+    if event["kind"] != LOOKUP:
+        foresee(open_index, _connection(event["flow"], key_of(event["uid"])))
+    for address in event["answers"]:
+        if not address:
+            break
+        for asker in (_host(event["flow"]), _ANYONE):
+            foresee(lookups, mix(asker, address))
+
+
+@lean
 def _join(
     tables: tuple[Index, Records, Index, Records],
     events: Records,
-    event_uids: Keys,
     before: NDArray[np.intp],
     records: Records,
     uids: Keys,
@@ -99,12 +111,17 @@ def _join(
     told = 0
     for row, due in enumerate(before):
         for at in range(told, due):
+            _foresee_event(lookups, open_index, events, at)
             event, told = events[at], at + 1
             if event["kind"] == LOOKUP and event["flow"]["dst_port"] == DNS_PORT:
                 _note_lookup(lookups, answers, event)
             elif event["kind"] != LOOKUP:
-                _note_connection(open_index, connections, event, event_uids[at])
+                _note_connection(open_index, connections, event)
         if row < len(records):
+            soon = min(row + AHEAD, len(records) - 1)
+            foresee(open_index, _connection(records[soon], uids[soon]))
+            foresee(lookups, mix(_ANYONE, addresses[soon]))
+            foresee(lookups, mix(_host(records[soon]), addresses[soon]))
             flow, key = records[row], _connection(records[row], uids[row])
             known = find(open_index, key)
             if known >= 0:
@@ -136,10 +153,9 @@ class Join:
         _join(
             (answers.index, answers.rows, connections.index, connections.rows),
             events,
-            digests(events["uid"]),
             np.append(before, len(events)),
             np.ascontiguousarray(records),
-            digests(padded(uids, UID_BYTES)),
+            keys_of(padded(uids, UID_BYTES)),
             address_digests(records["dst"]),
             out,
         )
