@@ -29,7 +29,7 @@ class CpuEngine:
     on_gpu = False
     tolerance = FP32_TOLERANCE
     graph = GRAPH
-    batch, large_batch = 256, 64  # for a small graph and a large one: activations stay in the cache
+    batch, large_batch = 128, 64  # for a small graph and a large one: activations stay in the cache
     threads = _MOST_THREADS
 
     def __init__(self, folder: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def give_back() -> None:
@@ -36,8 +36,9 @@ def keep_for_reuse() -> None:
     """Each batch frees a few megabytes that the next needs again, and fresh pages are slow to get."""
     pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own would keep a reserve beside glibc's
     if choose := getattr(ctypes.CDLL(None), "mallopt", None):
-        choose(_TRIM_THRESHOLD, 128 << 20)
-        choose(_MMAP_THRESHOLD, 32 << 20)
+        choose(_TRIM_THRESHOLD, 16 << 20)
+        choose(_MMAP_THRESHOLD, 8 << 20)
+        choose(_ARENA_MAX, 1)  # or each thread would keep a reserve of its own
 
 
 def sparse_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -58,6 +58,10 @@ class Clocks:
         return numbers
 
     @property
+    def times(self) -> NDArray[np.float64]:
+        return self._clocks["time"][self._clocks["used"] > 0]
+
+    @property
     def time(self) -> Clock:
         clocks = sorted(self._clocks.tolist(), key=itemgetter(1))
         now, count = clocks[-1]

@@ -40,6 +40,8 @@ class Growth(NamedTuple):
     """The new slot for each old one, if the sources' table has doubled."""
     is_full: bool
     """A table may grow no more, and is pushing out what is still of use."""
+    times: NDArray[np.float64]
+    """What each sensor's clock says."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Features:
     new_source: NDArray[np.bool_]
     channels: NDArray[np.int64]
     """A key for each flow's source, destination and port."""
+    ends: NDArray[np.float64]
     interim: NDArray[np.bool_]
     clock: Clock
     """The flows' own time, after these."""
@@ -94,7 +97,7 @@ class FeatureStream:
         scale = max(
             context.capacity // self._first_capacities[key] for key, context in self._contexts.items()
         )
-        return Growth(scale, moves.get("source"), is_full)
+        return Growth(scale, moves.get("source"), is_full, self.clocks.times)
 
     @property
     def evictions(self) -> int:
@@ -164,5 +167,14 @@ class FeatureStream:
         sources = roll("source", src, new_pair, port)
         evictions, capacity = self.evictions - evictions, self._contexts["source"].capacity
         return Features(
-            values, values, *sources, channels, facts.interim, self.clocks.time, evictions, capacity, growth
+            values,
+            values,
+            *sources,
+            channels,
+            facts.ends,
+            facts.interim,
+            self.clocks.time,
+            evictions,
+            capacity,
+            growth,
         )

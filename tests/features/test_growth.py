@@ -48,13 +48,26 @@ def test_tables_that_grow_give_what_large_ones_do_across_a_restart(tmp_path):
     np.testing.assert_array_equal(np.concatenate(parts), expected)
 
 
+def test_hosts_that_have_left_give_their_windows_up_and_no_window_changes(monkeypatch):
+    """Each day has 2,000 new hosts, beside 10 that stay."""
+    flow = np.arange(24_000)
+    records = made(flow * 21.6, INSIDE + np.where(flow % 2, flow % 20, 100 + flow // 2)).records
+    rng, kept = np.random.default_rng(0), Windows(len(stream.NAMES))
+    found, _ = through(FeatureStream(), kept, records, rng)
+    assert len(kept.snapshot().tables["history 0"]) < 3000
+    monkeypatch.setattr("nidplug.features.windows._FEWEST_IDLE", np.inf)
+    np.testing.assert_array_equal(
+        found, through(FeatureStream(), Windows(len(stream.NAMES)), records, rng)[0]
+    )
+
+
 @pytest.mark.parametrize(
     "flood", [SILENT, {"orig_bytes": 0, "resp_bytes": 0}], ids=["unanswered", "with SYN-ACKs"]
 )
 def test_a_flood_makes_no_table_grow(flood):
     features = FeatureStream(SMALL)
     growths = [features.extract(some).growth for some in np.split(site(**flood), 60)]
-    assert {growth[:1] + growth[2:] for growth in growths if growth} == {(1, False)}
+    assert {(growth.scale, growth.is_full) for growth in growths if growth} == {(1, False)}
 
 
 @pytest.mark.parametrize(("memory", "is_warned"), [(600, True), (10_000, False)])
