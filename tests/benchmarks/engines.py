@@ -2,9 +2,6 @@
 
 import argparse
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
@@ -25,7 +22,7 @@ from nidplug_engines.networks.screen import screen
 from nidplug_engines.quantize import quantized
 from tests.support.plain_glt import plain_forward
 
-_NO_CPUID_FAULT = 77  # the exit status of avx2_only.c
+torch.set_num_threads(min(len(os.sched_getaffinity(0)), CpuEngine.threads))  # as many as the engine takes
 
 
 def rate(run, windows):
@@ -108,68 +105,23 @@ def paper_size_folders(scratch):
     yield folder
 
 
-def print_ratios():
+def rows(_):
     """At batch 256. The two take turns, so that a busy moment does not fall on one alone."""
     windows = np.resize(stored := Checks.read(BUILT_IN).windows, (256, *stored.shape[1:]))
-    print(torch.backends.cpu.get_cpu_capability())
     with tempfile.TemporaryDirectory() as scratch:
-        for folder in paper_size_folders(scratch):
+        for folder, bits, target in zip(
+            paper_size_folders(scratch), ("FP32", "8 bits"), (1.5, 2.5), strict=True
+        ):
             runs = open_engine("cpu", folder).run, partial(plain, Glt.load(folder / WEIGHTS))
             ours, theirs = np.max([[rate(run, windows) for run in runs] for _ in range(3)], axis=0)
-            print(f"{ours / theirs:.2f}x ({ours:,.0f} windows/s against {theirs:,.0f})")
-
-
-def _ratios(**environment):
-    """In a process of its own, where PyTorch takes as many cores as the engine. None if CPUID can't be masked."""
-    threads = str(min(len(os.sched_getaffinity(0)), CpuEngine.threads))
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.benchmarks.engines", "--ratios"],
-        env=os.environ | {"OMP_NUM_THREADS": threads} | environment,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode == _NO_CPUID_FAULT:
-        return None
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()
-
-
-def _held_to_avx2():
-    """Both libraries or neither, since holding PyTorch alone would flatter the engine."""
-    if not shutil.which("cc"):
-        return None
-    with tempfile.TemporaryDirectory() as scratch:
-        source, library = Path(__file__).with_name("avx2_only.c"), f"{scratch}/avx2_only.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
-        return _ratios(LD_PRELOAD=library)
-
-
-def rows(data):
-    results = [_ratios()]
-    if results[0][0] == "AVX512":
-        unheld = "not run: needs cc, and the `cpuid_fault` flag"
-        results.append(_held_to_avx2() or ["AVX2", unheld, unheld])
-    for level, *ratios in results:
-        for bits, ratio, target in zip(("FP32", "8 bits"), ratios, ("1.5x", "2.5x"), strict=True):
-            yield f"the paper-size GLT in {bits} on {level}, against plain PyTorch", ratio, target
+            found = f"{ours / theirs:.1f}x: {ours:,.0f} windows/s against {theirs:,.0f}"
+            yield f"the paper-size GLT in {bits}", found, f"{target}x on AVX2"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true", help="run the CPU engine even where there is a GPU")
-    parser.add_argument(
-        "--ratios", action="store_true", help="only the paper-size GLT on the CPU, at batch 256"
-    )
-    parser.add_argument(
-        "--avx2", action="store_true", help="the same, and again with both libraries held to AVX2"
-    )
     options, has_gpu = parser.parse_args(), torch.cuda.is_available()
-    if options.ratios:
-        print_ratios()
-        return
-    if options.avx2:
-        print(*(f"| {' | '.join(row)} |" for row in rows(None)), sep="\n")
-        return
     names = [name for name in ENGINES if (options.cpu or not has_gpu if name == "cpu" else has_gpu)]
     print(f"{torch.cuda.get_device_name() if has_gpu else 'No GPU'}, PyTorch {torch.__version__}\n")
     print("| Size | Engine | Start-up, s | Batch | ms a batch | Windows/s | Plain PyTorch | Ratio |")

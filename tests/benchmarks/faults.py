@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from nidplug.service.state.checkpoint import NAME
 from tests.benchmarks import traffic
-from tests.benchmarks.files import measure
+from tests.benchmarks.timing import measure
 from tests.support.logs import UNANSWERED, row, save
 from tests.support.metrics import get, scrape
 from tests.support.offices import END, HEADER, office

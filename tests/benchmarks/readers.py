@@ -1,4 +1,4 @@
-"""Reading alone, of clean logs, bad rows and Parquet: python -m tests.benchmarks.readers DATA"""
+"""Reading alone, of clean logs, bad rows and Parquet."""
 
 import sys
 import tempfile
@@ -12,7 +12,8 @@ from nidplug.base.memory import keep_for_reuse
 from nidplug.sources.logs.read import find_logs, read_logs
 from nidplug.sources.reading import Notes
 from tests.benchmarks import traffic
-from tests.benchmarks.files import FLOWS, measure
+from tests.benchmarks.timing import measure
+from tests.benchmarks.traffic import FLOWS
 from tests.support.bad_input import FAULTS, spoilt, write_bombs
 from tests.support.logs import save
 
@@ -60,7 +61,7 @@ def megabytes(path, flows):
 def parquet_rows(folder, real):
     peaks = []
     for flows in (FLOWS, 5 * FLOWS):
-        table = pa.concat_tables(traffic.first(traffic.copies(real), flows))
+        table = pa.concat_tables(traffic.mixed(real, flows))
         pq.write_table(table, folder / "conn.parquet", row_group_size=flows)
         peaks.append(megabytes(folder / "conn.parquet", flows))
     yield (
@@ -77,7 +78,7 @@ def rows(data):
     real = traffic.real_flows([data / "sites"])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        log = traffic.write_tsv(folder / "conn.log", traffic.first(traffic.copies(real), FLOWS))
+        log = traffic.write_tsv(folder / "conn.log", traffic.mixed(real))
         yield "reading conn.log", f"{FLOWS / cpu_seconds(log, 5)[0]:,.0f} flows a CPU second", ""
         count = traffic.write_desktops(folder / "desktops", data / "sites", 100)
         rate = count / cpu_seconds(folder / "desktops", 3)[0]
@@ -90,8 +91,3 @@ def rows(data):
                 "100,000",
             )
         yield from parquet_rows(folder, real)
-
-
-if __name__ == "__main__":
-    for cells in rows(Path(sys.argv[1])):
-        print(f"| {' | '.join(cells)} |", flush=True)

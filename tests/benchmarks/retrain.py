@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import traffic
-from tests.benchmarks.files import measure
+from tests.benchmarks.timing import measure
 from tests.support.program import NIDPLUG
 
 
@@ -30,9 +30,7 @@ def memory_rows(data, millions):
     real = traffic.real_flows(sorted((data / "sites").glob("*/conn*.log*")))
     for count in millions:
         with tempfile.TemporaryDirectory() as folder:
-            log = traffic.write_tsv(
-                Path(folder, "conn.log"), traffic.first(traffic.copies(real), count * 10**6)
-            )
+            log = traffic.write_tsv(Path(folder, "conn.log"), traffic.mixed(real, count * 10**6))
             seconds, memory = retrain(log, "--epochs", 1, "--force")
         yield (
             f"`retrain --benign --epochs 1`, {count} million flows",

@@ -1,29 +1,73 @@
-"""`nidplug run`: python -m tests.benchmarks.service LOGS..."""
+"""`nidplug run`, over ZeroMQ and on a followed log."""
 
-import argparse
 import os
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import zmq
 
 from nidplug.link import broker
+from nidplug.sources.logs.events import NORMAL
 from tests.benchmarks import traffic
 from tests.benchmarks.engines import paper_size_rate
+from tests.benchmarks.traffic import FLOWS
 from tests.support.program import endpoints, engine, free_ports
 
-FLOWS = 1_000_000
-BATCH = 128  # the Zeek package's batch_size
+# As in the Zeek package, where a flow counts for so many bytes of a batch, and an event for its own.
+_FLOW_BYTES, _BATCH_FLOWS = 170, 128
+_IN_FLIGHT, _STEADY_RATE, _STEADY_BATCHES = 32, 10_000, 1500
+_EVENT_COLUMNS = ["ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", *NORMAL]
+_NORMAL_NAMES = {
+    "dns": {"query": "name", "qtype": "verb", "rcode": "code"},
+    "ssl": {"server_name": "name"},
+    "http": {
+        "host": "name",
+        "method": "verb",
+        "status_code": "code",
+        "trans_depth": "depth",
+        "user_agent": "agent",
+    },
+}
+
+
+def _lines(frame):
+    return frame.to_csv(sep="\t", header=False, index=False, quoting=3).encode().splitlines(keepends=True)
+
+
+def batches_of(folder):
+    """The logs there as the package would send them: the names of the flows' columns, and each batch's lines."""
+    flows = traffic.read_tsv(folder / "conn.log")[1]
+    ends = flows["ts"].astype(float) + pd.to_numeric(flows["duration"], "coerce").fillna(0)
+    lines, times = _lines(flows), [np.maximum.accumulate(ends)]
+    for log, names in _NORMAL_NAMES.items():
+        if (path := folder / f"{log}.log").exists():
+            events = traffic.read_tsv(path)[1].rename(columns=names).assign(log=log)
+            lines += _lines(events.reindex(columns=_EVENT_COLUMNS, fill_value="-"))
+            times.append(events["ts"].astype(float))
+    order = np.argsort(np.concatenate(times), kind="stable")
+    sizes = np.where(order < len(flows), _FLOW_BYTES, np.array(list(map(len, lines)))[order])
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // (_FLOW_BYTES * _BATCH_FLOWS))) + 1
+    batches = [
+        tuple(
+            b"".join(lines[at] for at in some[wanted]) for wanted in (some < len(flows), some >= len(flows))
+        )
+        for some in np.split(order, cuts)
+    ]
+    return "\t".join(flows.columns).encode(), batches
+
+
+def _flows(batches):
+    return sum(rows.count(b"\n") for rows, _ in batches)
 
 
 class Sender:
     """Speaks for one Zeek node."""
 
-    def __init__(self, port, log):
-        lines = log.read_bytes().splitlines(keepends=True)
-        self.columns, self.rows, self.number = lines[6].partition(b"\t")[2].strip(), lines[8:], 0
+    def __init__(self, port, columns):
+        self.columns, self.number = columns, 0
         self.out, self.back = zmq.Context.instance().socket(zmq.XPUB), zmq.Context.instance().socket(zmq.SUB)
         self.out.bind(f"tcp://127.0.0.1:{port}")
         self.back.bind(f"tcp://127.0.0.1:{port + 1}")
@@ -34,11 +78,10 @@ class Sender:
         while self.back.poll(500):  # polling passes the subscription on
             pass
 
-    def send(self, rows, answered):
+    def send(self, batch, answered):
         self.number += 1
-        event = broker.encode_event(
-            "Nidplug::batch", "s", 1, False, self.number, answered, 1, 0, self.columns, rows
-        )
+        tables = self.columns, batch[0], "\t".join(_EVENT_COLUMNS).encode(), batch[1]
+        event = broker.encode_event("Nidplug::batch", "s", 1, False, self.number, answered, 1, 0, *tables)
         self.out.send_multipart([self.topic, b"s", broker.FORMAT, event])
 
     def answer(self):
@@ -46,45 +89,37 @@ class Sender:
         at = payload.index(b"Nidplug::answer") + 18  # past the name, the list's head and the count's tag
         return int.from_bytes(payload[at : at + 8])
 
-    def batches(self, size, flows):
-        return [b"".join(self.rows[at : at + size]) for at in range(0, flows, size)]
-
-    def sustained(self):
-        batches, answered, started = self.batches(BATCH, FLOWS), self.number, time.perf_counter()
-        for rows in batches:
-            while self.number - answered >= 32:
+    def sustained(self, batches):
+        """Flows a second."""
+        answered, started = self.number, time.perf_counter()
+        for batch in batches:
+            while self.number - answered >= _IN_FLIGHT:
                 answered = self.answer()
-            self.send(rows, answered)
+            self.send(batch, answered)
         while answered < self.number:
             answered = self.answer()
-        return FLOWS / (time.perf_counter() - started)
+        return _flows(batches) / (time.perf_counter() - started)
 
-    def delays(self, size):
-        """From sending a batch to its answer, at 10,000 flows a second."""
+    def delays(self, batches):
+        """The median and the 99th percentile, in ms, from sending a batch to its answer."""
         found, due = [], time.perf_counter()
-        for rows in self.batches(size, 150_000):
-            time.sleep(max((due := due + size / 10_000) - time.perf_counter(), 0))
+        for batch in batches:
+            time.sleep(max((due := due + _flows([batch]) / _STEADY_RATE) - time.perf_counter(), 0))
             started = time.perf_counter()
-            self.send(rows, self.number)
+            self.send(batch, self.number)
             self.answer()
             found.append(time.perf_counter() - started)
         return np.percentile(found, [50, 99]) * 1000
 
 
-def link(work, log, folder, plain):
-    sender = Sender(port := free_ports(), log)
-    with engine(folder / work, *endpoints(port), "--offline-port", 0, scores=False):
+def link(folder, plain):
+    columns, batches = batches_of(folder)
+    sender = Sender(port := free_ports(), columns)
+    with engine(folder / "out", *endpoints(port), "--offline-port", 0, scores=False):
         sender.meet()
-        speed = sender.sustained()
-        print(
-            f"{work}, over ZeroMQ: {speed:,.0f} flows/s, {speed / plain:.0f} times plain PyTorch's {plain:,.0f}"
-        )
-        for size in (BATCH, 512):
-            print(
-                "  batches of {}, at 10,000 flows/s: median {:.1f} ms, p99 {:.1f} ms".format(
-                    size, *sender.delays(size)
-                )
-            )
+        speed = sender.sustained(batches[:-_STEADY_BATCHES])
+        delays = "median {:.1f} ms, p99 {:.1f} ms".format(*sender.delays(batches[-_STEADY_BATCHES:]))
+    return f"{speed / plain:.0f}x: {speed:,.0f} flows/s against {plain:,.0f}; {delays}"
 
 
 def watch(log, folder):
@@ -93,25 +128,19 @@ def watch(log, folder):
         os.link(log, folder / "later.log")
         while (lines := lines + scores.read().count(b"\n")) <= FLOWS:
             time.sleep(0.02)
-        print(f"--watch, with --scores: {FLOWS / (time.perf_counter() - started):,.0f} flows/s")
+        return f"{FLOWS / (time.perf_counter() - started):,.0f} flows/s"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("logs", nargs="+", type=Path)
-    options = parser.parse_args()
-    real, plain = traffic.real_flows(options.logs), paper_size_rate()
+def rows(data):
+    real, plain = traffic.real_flows([data / "sites"]), paper_size_rate()
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for work, tables in (("flood", traffic.attack(real, True)), ("mixed", traffic.copies(real))):
-            link(
-                work,
-                log := traffic.write_tsv(folder / "conn.log", traffic.first(tables, FLOWS)),
-                folder,
-                plain,
-            )
-        watch(log, folder)
-
-
-if __name__ == "__main__":
-    main()
+        traffic.write_desktops(folder := Path(name, "desktops"), data / "sites", 150)
+        yield "`run` over ZeroMQ, desktops with names", link(folder, plain), "100x, p99 under 5 ms"
+        for work, tables in (
+            ("a spoofed flood", traffic.attack(real, True)),
+            ("all sites", traffic.copies(real)),
+        ):
+            (folder := Path(name, work)).mkdir()
+            log = traffic.write_tsv(folder / "conn.log", traffic.first(tables, FLOWS))
+            yield f"`run` over ZeroMQ, {work}, flows alone", link(folder, plain), ""
+        yield "`run --watch`, with `--scores`", watch(log, Path(name)), ""

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.benchmarks.files import measure
+from tests.benchmarks.timing import measure, shown
 from tests.support.logs import lines, save, scan, tsv
 from tests.support.program import NIDPLUG, alerts_in
 from tests.support.siem import certificate, http_server, rsyslog
@@ -43,8 +43,7 @@ def rows(data):
             ("with `--state`", "", ("score", log, "--state", state)),
             ("`hunt` on that state", "", ("hunt", "--state", state)),
         ):
-            seconds, memory = measure(*NIDPLUG, *command, runs=1)
-            yield f"100,000 alerts, {work}", f"{seconds:.1f} s, {memory:,.0f} MB", target
+            yield f"100,000 alerts, {work}", shown(measure(*NIDPLUG, *command, runs=1)), target
 
 
 def main():

@@ -18,7 +18,7 @@ COLUMNS = (
     *("orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp", "missed_bytes", "history"),
     *("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
 )
-_PART = 100_000
+FLOWS, _PART = 1_000_000, 100_000
 
 
 def real_flows(inputs):
@@ -69,6 +69,10 @@ def first(tables, flows):
         yield table[:flows]
         if (flows := flows - len(table)) <= 0:
             return
+
+
+def mixed(real, flows=FLOWS):
+    return first(copies(real), flows)
 
 
 def write_tsv(path, tables):
@@ -148,14 +152,19 @@ _DESKTOPS = {
 }
 
 
-def _day_of(path, host):
-    """A host's rows as text, with each one's time from the log's start."""
-    with gzip.open(path, "rt", errors="replace") as file:
+def read_tsv(path):
+    """Its header's lines, and its rows as text."""
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", errors="replace") as file:
         head = list(itertools.takewhile(lambda line: line[0] == "#", file))
     names = next(line for line in head if line.startswith("#fields")).split()[1:]
     rows = pd.read_csv(
         path, sep="\t", names=names, dtype=str, keep_default_na=False, quoting=3, skiprows=len(head)
     )
+    return head, rows
+
+
+def _day_of(path, host):
+    head, rows = read_tsv(path)
     return head, rows[rows["id.orig_h"] == host]
 
 

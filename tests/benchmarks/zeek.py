@@ -1,7 +1,8 @@
-"""What the package costs a real Zeek: python -m tests.benchmarks.zeek PCAP_OR_FOLDER..."""
+"""What the package costs a real Zeek."""
 
-import argparse
+import os
 import resource
+import shutil
 import struct
 import subprocess
 import tempfile
@@ -29,10 +30,10 @@ def ipv4_frames(path):
             yield seconds - first + micros / 1e6, frame
 
 
-def mixed(folder, path):
-    """The first ten minutes of every capture in a folder, side by side, each copy on hosts of its own."""
+def mixed(captures, path):
+    """The first ten minutes of every capture, side by side, each copy on hosts of its own."""
     pcap = Pcap()
-    for number, capture in enumerate(sorted(folder.rglob("*.pcap")) * COPIES):
+    for number, capture in enumerate(sorted(captures) * COPIES):
         moved = (number % 0xFFFF).to_bytes(2)
         for at, frame in ipv4_frames(capture):
             if 0 <= at < 600:
@@ -47,7 +48,7 @@ def cpu_seconds(run, *arguments):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def cost(name, pcap, folder):
+def cost(pcap, folder):
     """Less Zeek's start-up, which a sensor pays once. The runs take turns, and the least of each kind counts."""
 
     def alone(path, folder, _):
@@ -59,11 +60,8 @@ def cost(name, pcap, folder):
         times = [[cpu_seconds(run, path, folder, sockets) for run, path in kinds] for _ in range(RUNS)]
     start, start_with_it, without, with_it = map(min, zip(*times, strict=True))
     without, with_it, flows = without - start, with_it - start_with_it, len(zeek_rows(folder / "conn.log"))
-    print(
-        f"| {name} | {flows:,} | {without:.2f} | {with_it:.2f} | {with_it / without - 1:+.0%} "
-        f"| {(with_it - without) / flows * 1e6:.1f} |",
-        flush=True,
-    )
+    each = (with_it - without) / flows * 1e6
+    return f"{with_it / without - 1:.0%}: {each:.1f} µs for each of {flows:,} connections"
 
 
 _STAMPS = """
@@ -86,20 +84,20 @@ def notice_delay(folder):
         delay = wait_until(
             lambda: (folder / "delay").exists() and (folder / "delay").read_text(), "the notice"
         )
-    print(f"from an incident's first flow logged to its notice, in live Zeek: {float(delay) * 1000:.0f} ms")
+    return f"{float(delay) * 1000:.0f} ms"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pcaps", nargs="+", type=Path, help="a folder's captures are mixed into one")
-    options = parser.parse_args()
-    print("| Traffic | Connections | Zeek alone, CPU s | With nidplug | Added | µs a connection |")
+def rows(data):
+    if not shutil.which("zeek"):
+        yield "what the package adds to Zeek", "not run: Zeek is not installed", ""
+        return
+    flood = data.absolute() / "pcaps" / "dos-synflood-spoofed.pcap"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for path in options.pcaps:
-            cost(path.name, mixed(path, folder / "mixed.pcap") if path.is_dir() else path.resolve(), folder)
-        notice_delay(folder)
-
-
-if __name__ == "__main__":
-    main()
+        found = "not run: MIXED_PCAPS names no folder of captures"
+        if captures := os.environ.get("MIXED_PCAPS"):
+            found = cost(mixed(Path(captures).rglob("*.pcap"), folder / "mixed.pcap"), folder)
+        yield "what the package adds to Zeek, on mixed traffic", found, "under 10%"
+        yield "what it adds on a spoofed SYN flood", cost(flood, folder), "under 15%"
+        if os.geteuid() == 0:
+            yield "from a scan's first flagged flow to its notice, in live Zeek", notice_delay(folder), ""
