@@ -26,6 +26,7 @@ from nidplug.judges.known import Known
 from nidplug.judges.scorer import Scorer, Verdicts
 from nidplug.judges.site import Site
 from nidplug.settings import DEFAULT_SCALE
+from nidplug_engines.cpu import cores
 
 _STEP = 16384  # flows at a time: each step costs the judges a few milliseconds, and a GPU wants full batches
 
@@ -145,7 +146,9 @@ class Detector:
         threaded: bool = False,
     ) -> list[Alert]:
         """The listener's alerts. If `threaded`, each stage runs ahead of the next, with the same results."""
-        steps = self._prepared(prefetched(in_steps(batches, _STEP), 1) if threaded else batches)
+        batches = in_steps(batches, _STEP) if threaded else batches
+        # On two cores a fourth thread would only make the others wait.
+        steps = self._prepared(prefetched(batches, 1) if threaded and cores() > 2 else batches)
         steps = self._with_verdicts(prefetched(steps, 1) if threaded else steps, budget)
         if threaded and not self.scorer.engine.on_gpu:  # where one thread must drive both networks
             steps = prefetched(steps, 1)

@@ -21,7 +21,13 @@ from nidplug_engines.engine import (
 _MOST_THREADS = 4  # the sensor needs the other cores more
 _SMALL_GRAPH_BYTES = 1 << 20
 _LEAST_SHARED = 8  # windows of a large network, which pay for waking a thread
+_LEAST_SMALL_BATCHES = 8  # likewise, where the caller's other threads want the cores too
 _SLOWER_FUSIONS = ["SkipLayerNormFusion"]  # fused, it takes several times as long as its parts
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class CpuEngine:
@@ -36,8 +42,7 @@ class CpuEngine:
         if self.graph == GRAPH and (folder / INT8_GRAPH).exists():
             self.graph, self.tolerance = INT8_GRAPH, INT8_TOLERANCE
         options = onnxruntime.SessionOptions()
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._threads = min(cores, self.threads)
+        self._threads = min(cores(), self.threads)
         # Each thread takes whole batches. Sharing each step instead leaves them waiting for one another.
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
@@ -65,7 +70,8 @@ class CpuEngine:
             out[part] = self._session.run(None, {INPUT: inputs[part]})[0]
 
         starts = range(0, len(inputs), size)
-        pool = self._pool if len(starts) > 1 and os.getpid() == self._pid else None
+        is_long = len(starts) >= (_LEAST_SMALL_BATCHES if self._is_small else 2)
+        pool = self._pool if is_long and os.getpid() == self._pid else None
         list((pool.map if pool else map)(run_batch, starts))
         return out
 
