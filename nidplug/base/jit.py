@@ -2,13 +2,14 @@
 
 import contextlib
 import importlib
+import logging
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 # Where SciPy is installed, numba imports it just to see if it has BLAS, which no kernel uses: 0.1 s and 30 MB.
@@ -23,9 +24,28 @@ if _BLAS not in sys.modules:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _FirstRun(event.Listener):
+    """Someone at a terminal would take the wait for a hang."""
+
+    told = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.told and sys.stderr and sys.stderr.isatty():
+            logging.getLogger(__name__).info(
+                "compiling for this processor: up to half a minute, and only once"
+            )
+        self.told = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRun())
+
+
 def kernel(function: F, **options: Any) -> F:
     """Compile on first use and cache on disk. Kernels drop the GIL, so parsing overlaps scoring."""
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # With no writable cache folder at all, compiling at every start beats not starting.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()

@@ -90,10 +90,16 @@ def test_hunt_ranks_alerts_above_leads_and_filters_them(site):
     )
 
 
-def test_logs_and_their_state_give_the_same_hunt(site):
-    assert (
-        cli("hunt", site / "logs", "--csv").stdout == cli("hunt", "--state", site / "state", "--csv").stdout
-    )
+@pytest.mark.parametrize("options", [(), ("--new-since", "1d"), ("--since", "20h")], ids=" ".join)
+def test_logs_and_their_state_give_the_same_hunt(site, monkeypatch, options):
+    monkeypatch.setattr("nidplug.history.store.WRITE_AT", 10)
+    sources = [site / "logs"], ["--state", site / "state"]
+    in_logs, in_state = (cli("hunt", *source, "--csv", *options).stdout for source in sources)
+    assert in_logs == in_state
+    assert in_logs.count("\n") > 3
+
+
+def test_the_table_fits_and_has_the_ids(site):
     table = cli("hunt", "--state", site / "state").stdout
     assert max(map(len, table.splitlines())) <= WIDTH
     assert hunted(site)[0]["id"][:7] in table.splitlines()[1]

@@ -15,17 +15,28 @@ from tests.support.program import cli
 AT_ONCE = "from nidplug.cli import main, progress; progress.QUIET_SECONDS = 0; main()"
 
 
-def test_a_terminal_gets_a_bar_and_the_results_are_untouched(office_log, monkeypatch):
+def at_a_terminal(code, *arguments, **environment):
+    """Its standard output, and what the terminal got."""
     screen, terminal = pty.openpty()
-    command, drawn = [sys.executable, "-c", AT_ONCE, "score", office_log], b""
+    command, drawn = [sys.executable, "-c", code, *arguments], b""
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}
+        command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"} | environment
     ) as run:
         os.close(terminal)
         with os.fdopen(screen, "rb", buffering=0) as shown, suppress(OSError):
             while piece := shown.read(4096):
                 drawn += piece
-        table = run.stdout.read().decode()
+        return run.stdout.read().decode(), drawn
+
+
+def test_a_terminal_is_told_of_the_first_runs_wait_once(tmp_path):
+    code = "from nidplug import cli; from nidplug.base.table import mix; cli.show_progress(); mix(1, 2); mix(1, True)"
+    told = [at_a_terminal(code, NUMBA_CACHE_DIR=str(tmp_path))[1].count(b"compiling") for _ in range(2)]
+    assert told == [1, 0]
+
+
+def test_a_terminal_gets_a_bar_and_the_results_are_untouched(office_log, monkeypatch):
+    table, drawn = at_a_terminal(AT_ONCE, "score", office_log)
     assert b"scoring" in drawn
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     piped = cli("score", office_log)
