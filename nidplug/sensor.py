@@ -24,6 +24,7 @@ from nidplug.judges.logins import Guessing, Spraying
 from nidplug.judges.scorer import Scorer
 from nidplug.judges.sessions import Sessions
 from nidplug.judges.site import Site
+from nidplug.judges.syn_floods import SynFloods
 from nidplug.judges.uploads import Uploads
 from nidplug.judges.web import WebScans
 from nidplug.names.table import Names
@@ -41,7 +42,16 @@ def new_detector(
     """With every judge, and then `judges`. Where two speak of one flow, the later stands."""
     names = Names(policy.known_names)
     of_control = Tunnels(), GeneratedNames(names), IcmpTunnels(), Beacons(scorer.beats)
-    usual = *of_control, WebScans(), Spraying(), Guessing(), Uploads(), SpreadFloods(), Sessions()
+    usual = (
+        *of_control,
+        WebScans(),
+        Spraying(),
+        Guessing(),
+        Uploads(),
+        SpreadFloods(),
+        SynFloods(),
+        Sessions(),
+    )
     return Detector(
         scorer, Site(names, policy.inside), listener, counts, (*usual, *judges), policy.most_scale
     )

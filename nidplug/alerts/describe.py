@@ -89,7 +89,7 @@ def describe(
     from_judge = [wording.format(value) for value, wording in measured.values() if wording]
     judged = {name: value for name, (value, _) in measured.items()}
     # A judge's rhythm is of a few beats, of any peer. But it counts a burst as one, and knows the earlier flows.
-    is_off = not 0.5 < seen.get("period_seconds", 0) / judged.get("period_seconds", 1) < 2
+    is_off = not 0.2 < seen.get("period_seconds", 0) / judged.get("period_seconds", 1) < 2
     seen = seen | judged if is_off and len(peers) == 1 else judged | seen
     seen["grounds"] = max(incident.grounds.bit_count(), 1)
     if kind.is_wide:

@@ -45,6 +45,7 @@ class Doubt(IntEnum):
     RELAYED = "it is a proxy's or resolver's, on behalf of a client"
     ONLY_LONG = "a long connection shows nothing by itself"
     UNCHECKED = "it gives a popular name, and no lookup was seen that would show if that is forged"
+    UNANSWERED = "it has had one flow, and nothing came back"
 
 
 def words_of(doubt: int | None) -> str | None:

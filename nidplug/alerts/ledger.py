@@ -1,6 +1,5 @@
 """The tables of open incidents and their peers. They grow with the site, and know what memory they hold."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 

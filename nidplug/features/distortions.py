@@ -14,9 +14,10 @@ from nidplug.features.per_flow import payloads
 from nidplug.flows import DNS, STATES, TCP, UDP, Record, Records
 
 _SLOTS = 1 << 17
-_LATEST = np.dtype([("key", "i8"), ("ts", "f8"), ("copies", "i8")])
+_LATEST = np.dtype([("key", "i8"), ("ts", "f8"), ("copies", "i4"), ("packets", "f4")])
 _TAP_SECONDS, _MOST_TAPS = 0.02, 4
 """Taps see a packet so far apart. Workers on one tap see it at the very same time, and may be any number."""
+_MOST_MORE = 8  # times its packets. A row with more is no mere copy: a sliver must not hide a large flow
 _PIECE_SECONDS = 60.0  # a sensor would have kept the connection open for longer
 _MIDSTREAM = STATES.index("OTH")
 _DNS_PORT = 53
@@ -68,22 +69,19 @@ def _sort_flows(
     for row, flow in enumerate(records):
         fetch_row(table, _slot(table, _key(records[min(row + AHEAD, len(records) - 1)])))
         # With a bad checksum, each packet is a row that counts none. A flood of those is still a flood.
-        if flow["interim"] or not flow["orig_pkts"] + flow["resp_pkts"]:
+        packets = flow["orig_pkts"] + flow["resp_pkts"]
+        if flow["interim"] or not packets:
             continue
         key = _key(flow)
         slots[row] = _slot(table, key)
         latest = table[slots[row]]
-        is_packet = (
-            flow["proto"] == TCP
-            and flow["state"] == _MIDSTREAM
-            and flow["orig_pkts"] + flow["resp_pkts"] == 1
-        )
+        is_packet = flow["proto"] == TCP and flow["state"] == _MIDSTREAM and packets == 1
         if is_packet and latest["key"] == key and 0 < abs(flow["ts"] - latest["ts"]) < _PIECE_SECONDS:
             repeats[row], latest["ts"], pieces = True, flow["ts"], pieces + 1
-        elif _is_copy(latest, key, flow["ts"]):
+        elif _is_copy(latest, key, flow["ts"]) and packets <= _MOST_MORE * latest["packets"]:
             repeats[row], latest["copies"], copies = True, latest["copies"] + 1, copies + 1
         else:
-            latest["key"], latest["ts"], latest["copies"] = key, flow["ts"], 1
+            latest["key"], latest["ts"], latest["copies"], latest["packets"] = key, flow["ts"], 1, packets
             is_half = is_half_seen(flow)
             half_seen, talks = half_seen + is_half, talks + (is_half or flow["resp_bytes"] > 0)
     return copies, pieces, half_seen, talks

@@ -89,6 +89,7 @@ class Uploads:
             {
                 Doubt.LITTLE_SENT: ~is_large,
                 Doubt.WELL_KNOWN: is_known & ~is_strange,
+                Doubt.UNANSWERED: ~own["is_tracked"],
                 Doubt.COMMON: ~is_strange,
                 Doubt.USUAL_FOR_HOST: sent < 2 * usual,
             }

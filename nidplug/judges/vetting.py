@@ -125,9 +125,15 @@ def _control(flagged: Flagged) -> Ruling:
     is_quick = is_steady & (f["channel_period_ms"] < 6000)
     is_session = (f["duration_ms"] >= 1.5e6) & (facts["range"] != CDN) & ~is_web
     is_session &= ~is_rented | (f.records["service"] == OTHER_SERVICE)
+    retries = np.where(f["channel_period_ms"] < 1000, 150, 20)  # a short flood is no run of retries
     least = np.select(
         [is_session, is_web, is_retry, is_steady],
-        [1, np.where(is_quick, 40, NEVER), np.where(f.to_odd_port, 20, NEVER), np.where(is_rented, 30, 8)],
+        [
+            1,
+            np.where(is_quick, 40, NEVER),
+            np.where(f.to_odd_port, retries, NEVER),
+            np.where(is_rented, 30, 8),
+        ],
         np.where(is_rented, NEVER, 40),
     )
     # The first few flows of a conversation are never flagged, but they are part of its rhythm.

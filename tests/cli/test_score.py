@@ -137,12 +137,12 @@ def test_public_benign_logs_stay_quiet(tmp_path):
     assert alerts("logs/rotated-cloud-host") <= 100
 
 
-def test_mirais_day_is_one_control_alert_with_its_true_period_and_two_floods(tmp_path):
+def test_mirais_day_is_one_control_alert_with_its_true_period_and_four_floods(tmp_path):
     """Its log is far out of order, and one flood's first flows look like control traffic."""
     [path] = public_data().glob("labelled/*malware-34-1*")
     cli("score", path, "--out", tmp_path)
     control, *floods = alerts_in(tmp_path)
-    assert [flood["label"] for flood in floods] == ["Flood", "Flood"]
+    assert [flood["label"] for flood in floods] == ["Flood"] * 4
     [peer], records = control["peers"], read(path)[0].records
     starts = pd.Series(records["ts"][records["dst_port"] == peer["dst_port"]])
     assert control["evidence"]["period_seconds"] == pytest.approx(starts.sort_values().diff().median(), 0.01)

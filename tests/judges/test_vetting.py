@@ -185,6 +185,28 @@ def test_a_flood_over_a_whole_network_is_one_alert_about_it(scorer, tmp_path):
     assert alert.flows > 3600
 
 
+def syns(count, packets):
+    """From one port, as a sensor cuts them: a lone SYN, and at once a flow of the rest."""
+    ends = {"src_port": 40000, "dst": "45.9.8.7", "port": 80}
+    many = {"orig_pkts": packets, "orig_ip_bytes": 40 * packets, "duration": 4.9, "orig_bytes": 0}
+    lone = calls(count, 5, "L", **UNANSWERED | ends)
+    rest = calls(count, 5, start=0.001, **UNANSWERED | ends | many)
+    return [one for pair in zip(lone, rest, strict=True) for one in pair]
+
+
+def test_a_syn_flood_from_one_port_is_an_alert_once_it_is_more_than_one_flow(scorer, tmp_path):
+    [alert], _, _ = judged(syns(4, 5000), scorer, tmp_path)
+    assert (alert.label, alert.dst, alert.evidence["syns_a_flow"]) == ("Flood", "45.9.8.7", 5000)
+    assert judged(syns(1, 5000), scorer, tmp_path)[0] == judged(syns(4, 6), scorer, tmp_path)[0] == []
+
+
+def test_one_unanswered_stream_is_a_lead_that_says_so(scorer, tmp_path):
+    rows = calls(1, 1, dst="45.9.8.7", port=5376, **talk(60_000_000, 0, duration=600, proto="udp"))
+    alerts, sensor, _ = judged(rows, scorer, tmp_path)
+    [lead] = [one for one in sensor.leads.updates() if one.behaviour == "upload"]
+    assert (alerts, lead.doubt) == ([], "it has had one flow, and nothing came back")
+
+
 def test_the_internets_noise_on_a_large_network_is_no_flood(scorer, tmp_path):
     assert judged(spread(4000, 0.005, port=lambda n: 1 + n * 7919 % 65000), scorer, tmp_path)[0] == []
 
