@@ -1,4 +1,5 @@
 import mmap
+import resource
 import tempfile
 
 import numpy as np
@@ -190,3 +191,16 @@ def test_a_stored_screen_is_read_back_for_training():
     checks = Checks.read(BUILT_IN)
     probabilities = predict(load_screen(BUILT_IN), checks.windows[:, -1])
     np.testing.assert_allclose(probabilities, checks.screen_probabilities, atol=1e-5)
+
+
+def test_more_large_captures_than_the_usual_limit_of_open_files(monkeypatch):
+    monkeypatch.setattr(spool, "_MOST_IN_MEMORY", 0)
+    limits, arrays = resource.getrlimit(resource.RLIMIT_NOFILE), []
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        for _ in range(300):
+            (one := spool.Spool(FLOW)).add(np.zeros(1, FLOW))
+            arrays.append(one.finish())
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert sum(map(len, arrays)) == 300

@@ -9,10 +9,13 @@ import pytest
 from nidplug.features.stream import NAMES
 from nidplug.flows import UNIDENTIFIED
 from nidplug.model import BUILT_IN, Model
+from nidplug.sources.reading import Reading
 from nidplug_training.cli import retrain as command
+from nidplug_training.data.captures import read_captures
 from nidplug_training.fitting import distil, from_captures
 from nidplug_training.judging import compare, planted
 from nidplug_training.judging.calibrate import THRESHOLDS, AlertRates
+from nidplug_training.settings import Settings
 from nidplug_training.simulation import shapes
 from nidplug_training.simulation.corpus import simulate
 from nidplug_training.simulation.log import to_table, write_log
@@ -84,6 +87,23 @@ def test_fine_tuning_keeps_the_classes_that_the_new_logs_lack(model, own_names, 
     assert Model.load(tmp_path / "tuned").classes == (*Model.load(model).classes, "Ransom")
     assert figures(log, tmp_path / "tuned")["per_class"]["Ransom"]["recall"] > 0.95
     assert figures(own_names, tmp_path / "tuned")["per_class"]["Miner"]["recall"] > 0.9
+
+
+def test_a_class_that_the_built_in_model_lacks_gets_the_epochs_to_be_learnt(tmp_path):
+    rows = [
+        row(n, port=9, label="Ransom", orig_bytes=1e6, orig_ip_bytes=2e6)
+        if n % 10 == 0
+        else row(n, label="0")
+        for n in range(400)
+    ]
+    captures = [
+        *read_captures([save(tmp_path / "conn.log", tsv(rows))], Reading(details=True)),
+        *simulate(10, 1),
+    ]
+    (tmp_path / "model").mkdir()
+    trained = from_captures.train_on_captures(captures, Settings(most_examples=1200), Model.load(), tmp_path)
+    found = compare.outcome_of(trained.model.write(), trained).figures(False)
+    assert found["per_class"]["Ransom"]["recall"] == 1
 
 
 def test_fine_tuning_keeps_a_models_own_choice_of_features(model, own_names, tmp_path, monkeypatch):

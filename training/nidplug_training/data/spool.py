@@ -1,6 +1,7 @@
 """Arrays as long as a site's logs, which lie in a temporary file and take memory only a step at a time."""
 
 import mmap
+import resource
 import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
@@ -11,6 +12,14 @@ from nidplug.errors import InputError
 from nidplug.flows import Records
 
 _MOST_IN_MEMORY = 2 << 20  # bytes. A mapped file holds a descriptor, so small inputs go without
+_OPEN_FILES = 1 << 16
+
+
+def _allow_more_files() -> None:
+    """Each mapped file stays open, and a month of hourly logs would pass the usual limit of 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
 
 
 class Spool:
@@ -38,6 +47,7 @@ class Spool:
         if not self._file:
             return np.frombuffer(self._held, self._dtype)
         with self._file:
+            _allow_more_files()
             pages = mmap.mmap(self._file.fileno(), 0)
         return np.ndarray(len(pages) // self._dtype.itemsize, self._dtype, pages)
 

@@ -103,8 +103,8 @@ def typical_of(examples: Examples) -> tuple[float, ...]:
     return tuple(round(value, 3) for value in typical.tolist())
 
 
-def _epochs(settings: Settings, examples: Examples, is_tuning: bool) -> int:
-    if is_tuning and examples.simulated.any():
+def _epochs(settings: Settings, examples: Examples, is_tuning: bool, knows_classes: bool) -> int:
+    if knows_classes and examples.simulated.any():
         # Most windows are of scenes, like those that the model knows. More passes only learn these by heart.
         return _REHEARSED_EPOCHS
     return epochs_for(settings.budget // (2 if is_tuning else 1), len(examples))
@@ -155,7 +155,8 @@ def train_on_captures(
     if settings.keeps_memory:
         memory.remember(examples, folder, settings.seed)
     examples = _oversample_real(examples)
-    epochs = settings.epochs or _epochs(settings, examples, base is not None)
+    knows_classes = base is not None and base.classes == classes
+    epochs = settings.epochs or _epochs(settings, examples, base is not None, knows_classes)
     pair = examples.windows, examples.classes
     checkpoint = checkpoint_in(work, pair, settings, classes, base and base.name)
     schedule = Schedule(epochs, settings.peak_rate / (2 if base else 1), settings.seed, checkpoint)
@@ -180,7 +181,7 @@ def train_on_captures(
         settings.seed,
         most_epochs=_SPLICED_SCREEN_EPOCHS if splices else SCREEN_EPOCHS,
         splice=partial(spliced, names=names) if splices else None,
-        start=load_screen(base.folder) if base and base.classes == classes else None,
+        start=load_screen(base.folder) if base and knows_classes else None,
     )
     for_band = unbalanced if len(unbalanced) >= _LEAST_FOR_BAND else held_out
     band, screening = choose_band(teacher, screen, for_band, threshold)

@@ -18,9 +18,7 @@ from nidplug_training.fitting.from_captures import Trained
 from nidplug_training.judging.metrics import confusion, measure
 
 _MOST_TREE_ROWS = 60_000
-_TUNING_SHARE = (
-    1 / 3
-)  # of those rows, beside a fine-tuned model: all would take half as long as its own training
+_TUNING_SHARE = 1 / 3  # beside a fine-tuned model, where all would take half as long as its own training
 
 
 @dataclass(frozen=True)
