@@ -110,19 +110,21 @@ def _guessing(flagged: Flagged) -> Ruling:
 def _control(flagged: Flagged) -> Ruling:
     """A rare outside server, and a rhythm, a run of retries or a long session."""
     f, facts = flagged, flagged.facts
+    is_steady = (f["channel_jitter"] < _STEADY_JITTER) & (f["channel_size_spread"] < _ALIKE_SIZES)
+    is_steady &= f["channel_flows"] > 10
+    is_quick = is_steady & (f["channel_period_ms"] < 6000)
+    # An implant chooses the name in its handshake, so a little-known one excuses this only if it was looked up.
+    is_claimed = (facts["standing"] == KNOWN) & (f.named("looked_up") == 0) & is_quick
     against = {
         Doubt.INSIDE: facts["to_inside"] | (f["to_group"] > 0),
-        Doubt.WELL_KNOWN: (facts["standing"] >= KNOWN) | (facts["range"] == SERVICE),
+        Doubt.WELL_KNOWN: ((facts["standing"] >= KNOWN) & ~is_claimed) | (facts["range"] == SERVICE),
         Doubt.COMMON: facts["is_tracked"] & ~facts["is_rare"],
         Doubt.UPKEEP: (f["service_dns"] > 0) | _TIME_PORTS[f.records["dst_port"]],
     }
-    is_steady = (f["channel_jitter"] < _STEADY_JITTER) & (f["channel_size_spread"] < _ALIKE_SIZES)
-    is_steady &= f["channel_flows"] > 10
     is_retry = (f["channel_failed_share"] > 0.5) & ~facts["half_seen"]
     is_web = (f["port_web"] > 0) & (f["service_http"] + f["service_tls"] > 0)
     # Vendors rent their devices' servers too, and give them odd ports. What is slower waits for the beacon judge.
     is_rented = (facts["range"] >= HOSTING) & ~facts["is_direct"]
-    is_quick = is_steady & (f["channel_period_ms"] < 6000)
     is_session = (f["duration_ms"] >= 1.5e6) & (facts["range"] != CDN) & ~is_web
     is_session &= ~is_rented | (f.records["service"] == OTHER_SERVICE)
     retries = np.where(f["channel_period_ms"] < 1000, 150, 20)  # a short flood is no run of retries

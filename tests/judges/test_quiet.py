@@ -64,6 +64,13 @@ def test_no_look_alike_raises_an_alert(scorer, tmp_path):
     assert [alert.message for alert in judged(logs, scorer, tmp_path)[0]] == []
 
 
+@pytest.mark.parametrize(("only", "count"), [(None, 0), (("conn", "ssl"), 1)])
+def test_a_listed_name_excuses_quick_calls_only_if_it_was_looked_up(only, count, scorer, tmp_path):
+    logs = new_logs()
+    quiet.beacon(logs, HOST, 3, 0.02, name="testing.com", server="45.9.8.7", count=200, size_jitter=0)
+    assert len(judged(logs, scorer, tmp_path, only=only)[0]) == count
+
+
 def test_an_upload_is_judged_by_what_is_usual_for_its_host(scorer, tmp_path):
     logs = new_logs()
     for number, megabytes in enumerate((12, 20)):
