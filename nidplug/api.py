@@ -20,11 +20,10 @@ from nidplug.alerts.classes import QUIET_SECONDS
 from nidplug.alerts.policy import Policy
 from nidplug.alerts.rules import Rule
 from nidplug.detector import Step
-from nidplug.errors import InputError, OutputError
+from nidplug.errors import InputError
 from nidplug.flows import Flows
 from nidplug.history.brief import BriefStore
 from nidplug.history.queries import History
-from nidplug.history.store import Store
 from nidplug.hunting import search
 from nidplug.hunting.found import Tap
 from nidplug.hunting.owners import Owners
@@ -153,13 +152,11 @@ class Stream:
         found = self._tap.take()
         return Owners(batches, found, alerts, self._allowlist) if alerts else Owners()
 
-    def _score_into(self, history: Store, table: Any, side_logs: dict[str, Any]) -> Scored:
+    def _score_into(self, history: BriefStore, table: Any, side_logs: dict[str, Any]) -> Scored:
         self._on_step = keep(self._sensor, SCORED, Checkpoint(None), history)
         scored = self.score(table, **side_logs)
         history.add_incidents([*scored.leads, *scored.alerts])
         history.finish()
-        if history.failing or history.lost_flows or history.lost_incidents:
-            raise OutputError(f"can't write the history {history.path}: TMPDIR names another place for it")
         return scored
 
 

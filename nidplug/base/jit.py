@@ -24,7 +24,7 @@ if _BLAS not in sys.modules:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _FirstRun(event.Listener):
+class _FirstRun(event.Listener):  # type: ignore[misc]
     """Someone at a terminal would take the wait for a hang."""
 
     told = False

@@ -1,5 +1,6 @@
 """A history for one hunt in logs, which asks only about its incidents' destinations."""
 
+import sqlite3
 import tempfile
 from contextlib import suppress
 from ipaddress import ip_address
@@ -11,13 +12,17 @@ from nidplug.alerts.policy import Policy
 from nidplug.base.addresses import to_pair
 from nidplug.base.padded import keys_of, padded
 from nidplug.base.slots import digest
+from nidplug.errors import OutputError
 from nidplug.flows import NAME_BYTES
 from nidplug.history.recorder import Recorder
 from nidplug.history.rollup import ROW
 from nidplug.history.store import Store
 from nidplug.settings import Settings
 
-_PLACES = "SELECT coalesce(name, dst) FROM peers UNION SELECT coalesce(name, dst) FROM incidents"
+
+def _places(database: sqlite3.Connection) -> list[str]:
+    query = "SELECT coalesce(name, dst) FROM peers UNION SELECT coalesce(name, dst) FROM incidents"
+    return [place for (place,) in database.execute(query) if place]
 
 
 class BriefStore(Store):
@@ -28,9 +33,16 @@ class BriefStore(Store):
         self._waiting = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed by `finish`
         self._blocks: list[tuple[Recorder, int]] = []
 
+    def _fault(self) -> OutputError:
+        return OutputError(f"can't write the history {self.path}: TMPDIR names another place for it")
+
     def _make_room(self, recorder: Recorder) -> None:
         rows = recorder.take_closed()
-        self._waiting.write(rows.view(np.uint8).data)
+        try:
+            self._waiting.write(rows.view(np.uint8).data)
+            self._waiting.flush()
+        except OSError as error:
+            raise self._fault() from error
         self._blocks.append((recorder, rows.nbytes))
 
     def finish(self) -> None:
@@ -39,9 +51,8 @@ class BriefStore(Store):
             self._make_room(recorder)
         places: list[str] = []
         self.write()
-        self._attempt(
-            lambda database: places.extend(place for (place,) in database.execute(_PLACES) if place)
-        )
+        if self.failing or not self._attempt(lambda database: places.extend(_places(database))):
+            raise self._fault()
         pairs = [np.zeros(2, np.uint64)]
         for place in places:
             with suppress(ValueError):
@@ -58,3 +69,5 @@ class BriefStore(Store):
                 )  # `--since 2h` counts from the last flow
                 recorder.give_back(rows.compress(wanted))
                 self.write()
+        if self.failing or self.lost_incidents:
+            raise self._fault()

@@ -12,6 +12,7 @@ from nidplug.judges.activity import Activity
 from nidplug.judges.cases import Cases, Tally, case_of, level_of, score_of
 
 _LEAST_PACKETS, _LEAST_RATE = 500, 100.0  # in a flow, and a second. A client tries about six times
+_LONG_SECONDS = 30.0  # Zeek gives an attempt up after five, but Suricata logs all of it as one flow
 _FORGET_SECONDS = 600.0
 _UNANSWERED = STATES.index("S0")
 _ATTEMPT = case_of(("last_ts", "f8"), ("flows", "f4"))
@@ -48,6 +49,7 @@ class SynFloods:
         _count(self._cases.index, self._cases.rows, records, facts, tally)
         # One such flow may be a download's acknowledgements on a one-sided tap, but that starts only once.
         flows, packets = tally.counts[0], records["orig_pkts"][tally.rows]
+        is_long = records["duration"][tally.rows] >= _LONG_SECONDS
         evidence = {"syns_a_flow": Measure(packets, "{:,.0f} SYNs in one flow")}
-        levels, scores = level_of(flows > 0, flows > 1), score_of(flows, 2)
+        levels, scores = level_of(flows > 0, (flows > 1) | is_long), score_of(flows + is_long, 2)
         return self._cases.report(self.kind, activity, activity.flows, tally, levels, scores, evidence)

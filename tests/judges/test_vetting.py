@@ -198,6 +198,8 @@ def test_a_syn_flood_from_one_port_is_an_alert_once_it_is_more_than_one_flow(sco
     [alert], _, _ = judged(syns(4, 5000), scorer, tmp_path)
     assert (alert.label, alert.dst, alert.evidence["syns_a_flow"]) == ("Flood", "45.9.8.7", 5000)
     assert judged(syns(1, 5000), scorer, tmp_path)[0] == judged(syns(4, 6), scorer, tmp_path)[0] == []
+    unbroken = [syns(1, 60_000)[1] | {"duration": 60}]
+    assert [alert.label for alert in judged(unbroken, scorer, tmp_path)[0]] == ["Flood"]
 
 
 def test_one_unanswered_stream_is_a_lead_that_says_so(scorer, tmp_path):
