@@ -26,7 +26,7 @@ def works(log, folder):
     written = [part for flag, name in outputs.items() for part in (flag, folder / name)]
     yield "`score` with `--out`, `--scores`, `--eve` and `--report`", ("score", log, *written)
     yield "`score --state`", ("score", log, *state)
-    alert = alerts_in(folder / "out")[0]["id"]
+    alert = alerts_in(folder / "out")[-1]["id"]  # the state keeps only the last 30 days
     yield "`hunt`, in logs", ("hunt", log)
     yield "`hunt --state`", ("hunt", *state)
     yield "`show`, in logs", ("show", alert, log)
