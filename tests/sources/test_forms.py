@@ -363,3 +363,10 @@ def test_members_are_those_that_python_reads(records, escaped):
     }
     found = [given({name: column[at] for name, column in columns.items()}) for at in range(len(records))]
     assert found == list(map(flattened, records))
+
+
+@pytest.mark.parametrize("form", [csv, json_lines])
+def test_a_date_without_its_marks_is_not_taken_for_milliseconds(form, tmp_path, caplog):
+    flows, reading = read(save(tmp_path / "conn", form([row(0), row(1, ts=20260131090000), row(2)])))
+    assert (flows.uids.to_pylist(), reading.skipped) == (["C0", "C2"], 1)
+    assert "not a time" in caplog.text

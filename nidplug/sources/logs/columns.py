@@ -115,7 +115,10 @@ def seconds_of(array: pa.Array) -> NDArray[np.float64]:
         # Through whole microseconds, which gives the same double as parsing the decimal seconds.
         return np.asarray((to_numpy(array, np.int64, -2000) + 500) // 1000 / 1e6)
     seconds = to_numpy(array, np.float64, np.nan)
-    return seconds / ticks_of(seconds) if (seconds >= _LATEST_TIME).any() else seconds
+    if not (seconds >= _LATEST_TIME).any():
+        return seconds
+    # 20260131090000 is a date without its marks, and as milliseconds would be in the year 2612.
+    return np.where((seconds > 1.97e13) & (seconds < 2.2e13), np.nan, seconds / ticks_of(seconds))
 
 
 def _turn_back(records: Records, history: pa.StringArray) -> None:
