@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nidplug.alerts.classes import CLASSES, CONTROL, EXFILTRATION
+from nidplug.alerts.classes import CLASSES, CONTROL, EXFILTRATION, FLOOD, SCAN
 from nidplug.alerts.doubts import Doubt, first_of
 from nidplug.alerts.finding import NEVER, Findings, Kind, Measure
 from nidplug.base.jit import lean
@@ -25,7 +25,7 @@ from nidplug.judges.cases import ALERT, Cases, Tally, case_of, level_of
 from nidplug.judges.counters import fading
 from nidplug.judges.held import Held
 from nidplug.judges.scorer import Scorer, Verdicts, decide, unclear
-from nidplug.judges.vetting import Flagged, Vetting
+from nidplug.judges.vetting import Flagged, Vetting, scans_in_a_crowd
 from nidplug.model import Model
 
 _CALLS = case_of(("last_ts", "f8"), ("flagged", "f4"))
@@ -111,6 +111,11 @@ class FlowJudge:
         if not plain.any():
             return Vetted([], cleared)
         is_lead, doubts = cleared.copy(), activity.notes["flow_doubt"]
+        if {FLOOD, SCAN} <= set(model.vetted) & set(model.classes):
+            rows = np.flatnonzero(verdicts.classes == model.classes.index(FLOOD))
+            verdicts.classes[rows[scans_in_a_crowd(Flagged(seen, features, rows))]] = model.classes.index(
+                SCAN
+            )
         self._vetting.begin(seen, model.classes, verdicts.classes)
         for code in np.flatnonzero(np.bincount(verdicts.classes)[1:]) + 1:
             if (label := model.classes[code]) not in model.vetted or label not in CLASSES:

@@ -28,6 +28,7 @@ FTP_DATA_PORT = 20
 _MOST_RETRIES = 8
 _TIMER_JITTER, _STEADY_JITTER, _ALIKE_SIZES = 3, 45, 25  # in about percent
 _FLOOD_PACKETS, _FLOOD_RATE = 1e5, 5000.0  # in one flow, and a second. Video is slower
+_CROWD_BURST = 2500  # the most that a site's own hosts are taken to make together
 _BURST_HALF_LIFE = 3.47  # as the features' burst
 _TARGET = np.dtype([("last_ts", "f8"), ("burst", "f4")], align=True)
 
@@ -87,6 +88,15 @@ def _scan(flagged: Flagged) -> Ruling:
     )
     least = np.where(is_sweep, np.where(is_cut_off, 100, 20), 8)
     return Ruling(against, np.where(f["channel_flows"] <= 1, least, NEVER))
+
+
+def scans_in_a_crowd(flagged: Flagged) -> Mask:
+    """Of flows that were called a flood: an inside host's probes of many ports, while others keep the target busy."""
+    f = flagged
+    is_crowd = (f["target_burst"] > 2 * f["pair_burst"]) & (f["target_burst"] < _CROWD_BURST)
+    is_probe = (f["tcp"] > 0) & (f["pair_novel_failed"] >= 8) & (f["pair_novel_share"] > 0.9)
+    found: Mask = f.facts["from_inside"] & is_crowd & is_probe
+    return found
 
 
 def _guessing(flagged: Flagged) -> Ruling:
@@ -204,7 +214,7 @@ class Vetting:
             f["orig_pkts"] * 1000 >= _FLOOD_RATE * f["duration_ms"]
         )
         of_many = f["target_burst"] > 5 * f["pair_burst"]
-        is_crowd = facts["from_inside"] & of_many & (facts["is_tracked"] | (bursts < 2500))
+        is_crowd = facts["from_inside"] & of_many & (facts["is_tracked"] | (bursts < _CROWD_BURST))
         against = {
             Doubt.NO_REQUEST: f["to_group"] > 0,
             Doubt.REPLY: self._is_bounce[f.rows],

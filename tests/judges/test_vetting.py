@@ -209,6 +209,13 @@ def test_one_unanswered_stream_is_a_lead_that_says_so(scorer, tmp_path):
     assert (alerts, lead.doubt) == ([], "it has had one flow, and nothing came back")
 
 
+def test_each_of_many_hosts_that_scan_one_target_is_an_alert(scorer, tmp_path):
+    refused = UNANSWERED | {"conn_state": "REJ", "history": "Sr", "resp_pkts": 1, "resp_ip_bytes": 40}
+    ends = {"src": lambda n: f"10.9.0.{n // 100 + 1}", "dst": SERVER, "port": lambda n: n % 100 + 1}
+    alerts, _, _ = judged(calls(9000, 0.01, **refused | ends | {"duration": 1e-5}), scorer, tmp_path)
+    assert [alert.label for alert in alerts] == ["Scan"] * 90
+
+
 def test_the_internets_noise_on_a_large_network_is_no_flood(scorer, tmp_path):
     assert judged(spread(4000, 0.005, port=lambda n: 1 + n * 7919 % 65000), scorer, tmp_path)[0] == []
 
