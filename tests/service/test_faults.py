@@ -66,7 +66,7 @@ def test_a_journal_that_cannot_be_scored_does_not_stop_the_next_start(tmp_path):
         journal.add([b"no batch"])
     with linked(tmp_path) as (proxy, running):
         assert b"Nidplug::Scan" in proxy.send_batch(BATCHES[0], offline=False)
-    assert "without the rest of the journal" in running.said
+        running.wait_for("without the rest of the journal")
 
 
 def test_alerts_that_wait_for_an_output_outlast_a_restart(tmp_path):

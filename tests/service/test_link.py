@@ -105,9 +105,9 @@ def test_repeats_gaps_and_junk(tmp_path):
         assert proxy.send_batch(second) == plain_answer(2)
         assert proxy.send_batch(third) == plain_answer(3)
         assert proxy.send_batch(third, number=9, oldest=9, dropped=77, columns=b"x") == plain_answer(9)
+        running.wait_for("dropped 77 flows")  # the log is written by a thread of its own
     assert len(running.scored) == len(set(running.scored)) == 102
     assert running.said.count("dropped a message") == 3
-    assert "dropped 77 flows" in running.said
 
 
 def test_the_link_outlives_an_oversized_message(tmp_path):

@@ -38,8 +38,8 @@ def test_after_a_kill_or_a_damaged_checkpoint_a_repeat_has_the_same_id(tmp_path)
     save(out / NAME, "PK and no more")
     with engine(out, "--watch", log) as running:
         wait_until(lambda: len(running.scored) == 120, "the second reading")
+        running.wait_for("damaged")
     assert [again["id"] for again in alerts_in(out)] == [alert["id"]]
-    assert "damaged" in running.said
     assert (out / f"{NAME}.damaged").exists()
 
 
