@@ -64,9 +64,8 @@ class BriefStore(Store):
                 rows = np.frombuffer(self._waiting.read(size), ROW)
                 own = keys_of(rows["name"])
                 wanted = np.where(own, np.isin(own, names), np.isin(digest(*rows["dst"].T), addresses))
-                wanted |= rows["last"] == rows["last"].max(
-                    initial=0
-                )  # `--since 2h` counts from the last flow
+                # `--since 2h` counts from the last flow.
+                wanted |= rows["last"] == rows["last"].max(initial=0)
                 recorder.give_back(rows.compress(wanted))
                 self.write()
         if self.failing or self.lost_incidents:

@@ -19,7 +19,7 @@ from nidplug.counts import Counts
 from nidplug.features.stream import Features
 from nidplug.features.windows import Windows
 from nidplug.flows import BY_PROXY, Flows, Records
-from nidplug.judges.activity import Activity, strangeness
+from nidplug.judges.activity import Activity, Seen, strangeness
 from nidplug.judges.budget import Budget
 from nidplug.judges.cases import ALERT, Cases, Tally, case_of, level_of
 from nidplug.judges.counters import fading
@@ -111,11 +111,7 @@ class FlowJudge:
         if not plain.any():
             return Vetted([], cleared)
         is_lead, doubts = cleared.copy(), activity.notes["flow_doubt"]
-        if {FLOOD, SCAN} <= set(model.vetted) & set(model.classes):
-            rows = np.flatnonzero(verdicts.classes == model.classes.index(FLOOD))
-            verdicts.classes[rows[scans_in_a_crowd(Flagged(seen, features, rows))]] = model.classes.index(
-                SCAN
-            )
+        self._rename_scans(seen, features, verdicts.classes)
         self._vetting.begin(seen, model.classes, verdicts.classes)
         for code in np.flatnonzero(np.bincount(verdicts.classes)[1:]) + 1:
             if (label := model.classes[code]) not in model.vetted or label not in CLASSES:
@@ -147,6 +143,14 @@ class FlowJudge:
             )
             found.append(findings)
         return Vetted(found, cleared)
+
+    def _rename_scans(self, seen: Seen, features: Features, codes: NDArray[np.int16]) -> None:
+        """Those that the model took for a flood."""
+        model = self.scorer.model
+        if not {FLOOD, SCAN} <= set(model.vetted) & set(model.classes):
+            return
+        if len(rows := np.flatnonzero(codes == model.classes.index(FLOOD))):
+            codes[rows[scans_in_a_crowd(Flagged(seen, features, rows))]] = model.classes.index(SCAN)
 
     def _control(
         self,

@@ -13,6 +13,7 @@ from pathlib import Path
 from tests.benchmarks.timing import avx2_only
 
 PARTS = ("files", "service", "zeek", "engines", "sinks", "readers", "retrain")
+_NO_CPUID_FAULT = 77  # the exit status of avx2_only.c
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, metavar="DATA")
@@ -22,7 +23,8 @@ options = parser.parse_args()
 if options.avx2:
     with tempfile.TemporaryDirectory() as scratch:
         again = [sys.executable, "-m", "tests.benchmarks", options.data, "--only", *options.only]
-        sys.exit(subprocess.run(again, env=os.environ | avx2_only(scratch)).returncode)
+        status = subprocess.run(again, env=os.environ | avx2_only(scratch)).returncode
+    sys.exit("--avx2 needs a processor with the `cpuid_fault` flag" if status == _NO_CPUID_FAULT else status)
 
 from numpy._core._multiarray_umath import __cpu_features__ as features  # noqa: E402
 
